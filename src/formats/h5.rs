@@ -1,0 +1,212 @@
+//! HDF5 datasets and attributes.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use hdf5::types::{FixedAscii, FixedUnicode, TypeDescriptor, VarLenAscii, VarLenUnicode};
+use hdf5::{Container, Dataset, File, Group, H5Type, Hyperslab, Location, SliceOrIndex};
+use ndarray::{ArrayViewD, IxDyn};
+use num_complex::Complex64;
+
+use super::{Array, Source};
+use crate::error::InFile;
+use crate::{Error, Result, refuse, require};
+
+/// Fixed-length strings are read up to this many bytes.
+const TEXT_BYTES: usize = 1024;
+
+/// Whether the file has HDF5's signature, at its start or after a user block as in MAT v7.3.
+pub fn is_hdf5(path: &Path) -> bool {
+    use std::os::unix::fs::FileExt;
+    let Ok(file) = std::fs::File::open(path) else { return false };
+    let mut signature = [0; 8];
+    [0, 512, 1024, 2048]
+        .into_iter()
+        .any(|offset| file.read_exact_at(&mut signature, offset).is_ok() && signature == *b"\x89HDF\r\n\x1a\n")
+}
+
+pub fn open(path: &Path) -> Result<File> {
+    File::open(path).reading(path)
+}
+
+/// The paths of the datasets under a group, for messages.
+fn datasets_under(group: &Group, depth: usize, found: &mut Vec<String>) {
+    for name in group.member_names().unwrap_or_default() {
+        if group.dataset(&name).is_ok() {
+            found.push(format!("{}/{name}", group.name().trim_end_matches('/')));
+        } else if let (Ok(inner), 1..) = (group.group(&name), depth) {
+            datasets_under(&inner, depth - 1, found);
+        }
+    }
+}
+
+/// The dataset `inner`; with none named, a result's `/solution`, or `/data`, or the only one.
+pub fn open_array(path: &Path, inner: Option<&str>) -> Result<Array> {
+    let file = open(path)?;
+    let usual = ["/solution", "/data"];
+    let names = inner.as_ref().map_or(&usual[..], std::slice::from_ref);
+    if let Some(dataset) = names.iter().find_map(|name| file.dataset(name).ok()) {
+        return array(dataset);
+    }
+    let mut found = Vec::new();
+    datasets_under(&file, 4, &mut found);
+    let listed = found[..found.len().min(12)].join(", ");
+    match (inner, &found[..]) {
+        (None, [only]) => array(file.dataset(only).reading(path)?),
+        (None, _) => refuse!("say which dataset to read, as in \"{}:/name\"; it holds {listed}", path.display()),
+        (Some(name), _) => refuse!("{} has no dataset {name}; it holds {listed}", path.display()),
+    }
+}
+
+/// The other common spelling of a complex number. HDF5 matches fields by name, and reading with
+/// the wrong names succeeds with garbage.
+#[derive(Clone, Copy, H5Type)]
+#[repr(C)]
+struct RealImag {
+    real: f64,
+    imag: f64,
+}
+
+enum Numbers {
+    Real,
+    Boolean,
+    ComplexRI,
+    ComplexRealImag,
+}
+
+struct Stored {
+    dataset: Dataset,
+    numbers: Numbers,
+}
+
+fn hyperslab(region: &[Range<usize>]) -> Hyperslab {
+    region.iter().cloned().map(SliceOrIndex::from).collect::<Vec<_>>().into()
+}
+
+/// A box of a dataset, in row-major order.
+pub fn read_box<V: H5Type>(dataset: &Dataset, region: &[Range<usize>]) -> hdf5::Result<Vec<V>> {
+    if dataset.is_scalar() {
+        return dataset.read_raw();
+    }
+    Ok(dataset.read_slice::<V, _, IxDyn>(hyperslab(region))?.into_raw_vec_and_offset().0)
+}
+
+pub fn write_box<V: H5Type>(dataset: &Dataset, region: &[Range<usize>], values: &[V]) -> Result<()> {
+    let shape: Vec<_> = region.iter().map(Range::len).collect();
+    Ok(dataset.write_slice(ArrayViewD::from_shape(shape, values).map_err(Error::run)?, hyperslab(region))?)
+}
+
+impl Source for Stored {
+    fn read(&self, region: &[Range<usize>]) -> Result<Vec<f64>> {
+        let dataset = &self.dataset;
+        let values =
+            match self.numbers {
+                Numbers::Real => read_box(dataset, region),
+                Numbers::Boolean => {
+                    read_box::<bool>(dataset, region).map(|flags| flags.into_iter().map(f64::from).collect())
+                }
+                Numbers::ComplexRI => read_box::<Complex64>(dataset, region)
+                    .map(|pairs| pairs.iter().flat_map(|z| [z.re, z.im]).collect()),
+                Numbers::ComplexRealImag => read_box::<RealImag>(dataset, region)
+                    .map(|pairs| pairs.iter().flat_map(|z| [z.real, z.imag]).collect()),
+            };
+        values.reading(Path::new(&format!("{}:{}", dataset.filename(), dataset.name())))
+    }
+}
+
+/// A numeric dataset as an array.
+pub fn array(dataset: Dataset) -> Result<Array> {
+    let file = PathBuf::from(dataset.filename());
+    let name = format!("{}:{}", file.display(), dataset.name());
+    let descriptor = dataset.dtype().and_then(|dtype| dtype.to_descriptor()).reading(&file)?;
+    let (numbers, components) = match &descriptor {
+        TypeDescriptor::Integer(_) | TypeDescriptor::Unsigned(_) | TypeDescriptor::Float(_) => (Numbers::Real, 1),
+        TypeDescriptor::Boolean => (Numbers::Boolean, 1),
+        TypeDescriptor::Compound(compound) => {
+            match compound.fields.iter().map(|field| field.name.as_str()).collect::<Vec<_>>()[..] {
+                ["r", "i"] => (Numbers::ComplexRI, 2),
+                ["real", "imag"] => (Numbers::ComplexRealImag, 2),
+                ref fields => refuse!("{name} has the fields {fields:?}, which are not those of a complex number"),
+            }
+        }
+        other => refuse!("{name} holds {other}, not numbers"),
+    };
+    // A virtual dataset whose source is missing would read as zeros.
+    let mut files = vec![file.clone()];
+    for mapping in dataset.dcpl().reading(&file)?.virtual_map().iter().filter(|mapping| mapping.src_filename != ".") {
+        let source = file.with_file_name("").join(&mapping.src_filename);
+        let is_there = File::open(&source).is_ok_and(|source| source.link_exists(&mapping.src_dataset));
+        require!(is_there, "{name} is virtual, and its source {}:{} is missing", source.display(), mapping.src_dataset);
+        files.push(source);
+    }
+    let shape = if dataset.is_scalar() { vec![1] } else { dataset.shape() };
+    let spacing = dataset
+        .attr("spacing")
+        .and_then(|spacing| spacing.read_raw())
+        .ok()
+        .filter(|spacing| spacing.len() == shape.len());
+    let mut array = Array::new(&shape, components, Stored { dataset, numbers }).reading(Path::new(&name))?;
+    (array.name, array.files, array.spacing) = (name, files, spacing);
+    Ok(array)
+}
+
+/// The strings in a dataset or attribute, of any of HDF5's four kinds, which do not convert.
+pub fn texts(container: &Container) -> Option<Vec<String>> {
+    fn read<S: H5Type + AsRef<[u8]>>(container: &Container) -> Option<Vec<String>> {
+        Some(
+            container
+                .read_raw::<S>()
+                .ok()?
+                .iter()
+                .map(|text| String::from_utf8_lossy(text.as_ref()).into_owned())
+                .collect(),
+        )
+    }
+    match container.dtype().ok()?.to_descriptor().ok()? {
+        TypeDescriptor::VarLenUnicode => read::<VarLenUnicode>(container),
+        TypeDescriptor::VarLenAscii => read::<VarLenAscii>(container),
+        TypeDescriptor::FixedAscii(_) => read::<FixedAscii<TEXT_BYTES>>(container),
+        TypeDescriptor::FixedUnicode(_) => read::<FixedUnicode<TEXT_BYTES>>(container),
+        _ => None,
+    }
+}
+
+pub fn text_attribute(object: &Location, name: &str) -> Option<String> {
+    texts(&*object.attr(name).ok()?)?.into_iter().next()
+}
+
+pub fn number_attribute(object: &Location, name: &str) -> Option<f64> {
+    object.attr(name).ok()?.read_raw().ok()?.first().copied()
+}
+
+fn unicode(text: &str) -> Result<VarLenUnicode> {
+    text.parse().map_err(Error::run)
+}
+
+pub fn set<V: H5Type>(object: &Location, name: &str, value: V) -> Result<()> {
+    Ok(object.new_attr::<V>().create(name)?.write_scalar(&value)?)
+}
+
+pub fn set_list<V: H5Type>(object: &Location, name: &str, values: &[V]) -> Result<()> {
+    object.new_attr_builder().with_data(values).create(name)?;
+    Ok(())
+}
+
+pub fn set_text(object: &Location, name: &str, text: &str) -> Result<()> {
+    set(object, name, unicode(text)?)
+}
+
+pub fn set_texts(object: &Location, name: &str, texts: &[impl AsRef<str>]) -> Result<()> {
+    set_list(object, name, &texts.iter().map(|text| unicode(text.as_ref())).collect::<Result<Vec<_>>>()?)
+}
+
+/// Writes a whole dataset from values in row-major order.
+pub fn write<V: H5Type>(group: &Group, name: &str, shape: &[usize], values: &[V]) -> Result<Dataset> {
+    let dataset = group.new_dataset::<V>().shape(shape).create(name)?;
+    dataset.write_raw(values)?;
+    Ok(dataset)
+}
+
+pub fn write_texts(group: &Group, name: &str, texts: &[impl AsRef<str>]) -> Result<Dataset> {
+    write(group, name, &[texts.len()], &texts.iter().map(|text| unicode(text.as_ref())).collect::<Result<Vec<_>>>()?)
+}

@@ -1,0 +1,67 @@
+//! File formats, one a file: bytes to arrays and headers, and back.
+
+mod array;
+pub mod dxchange;
+pub mod h5;
+pub mod npy;
+pub mod numbers;
+pub mod png;
+pub mod raw;
+mod spec;
+
+use std::path::Path;
+
+pub use array::{Array, MAX_ENTRIES, Source, checked_len};
+pub use spec::{ArraySpec, parse_slice};
+
+use crate::{Result, refuse};
+
+/// A path's extension in lower case, with a compressed file's inner one: `nii.gz`.
+pub fn extension(path: &Path) -> String {
+    let last = |path: &Path| path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    match last(path) {
+        outer if outer == "gz" => last(&path.with_extension("")) + ".gz",
+        outer => outer,
+    }
+}
+
+/// Opens the array in a file, by its extension. `inner` names one of several in the file.
+pub fn open(path: &Path, inner: Option<&str>) -> Result<Array> {
+    let mut array = match extension(path).as_str() {
+        "npy" => npy::open(path),
+        "png" => png::open(path),
+        "txt" | "dat" | "csv" | "tsv" => numbers::open(path),
+        _ if h5::is_hdf5(path) => h5::open_array(path, inner),
+        "h5" | "hdf5" | "hdf" | "nxs" => refuse!("{} is not an HDF5 file", path.display()),
+        _ => refuse!(
+            "{} is in no format that Resolvent knows by its extension; give a raw file as \
+             {{ file = \"...\", shape = [...], dtype = \"<f4\" }}",
+            path.display()
+        ),
+    }?;
+    array.name = format!("{}{}", path.display(), inner.map_or(String::new(), |inner| format!(":{inner}")));
+    array.files.push(path.to_owned());
+    Ok(array)
+}
+
+/// An array on a regular grid, for export.
+pub struct Image {
+    /// Read it a plane at a time: it may be larger than memory.
+    pub array: Array,
+    pub spacing: Vec<f64>,
+    /// The position of the first entry, slowest axis first.
+    pub origin: Vec<f64>,
+}
+
+type Writer = fn(&Path, &Image) -> Result<()>;
+
+/// The writer for a path's extension.
+pub fn writer(path: &Path) -> Result<Writer> {
+    Ok(match extension(path).as_str() {
+        "npy" => npy::write,
+        "png" => png::write,
+        "raw" | "f32" | "bin" => raw::write,
+        "txt" => numbers::write,
+        _ => refuse!("{} has no extension that Resolvent can write", path.display()),
+    })
+}

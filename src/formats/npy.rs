@@ -1,0 +1,46 @@
+//! NumPy's `.npy`.
+
+use std::fs::File;
+use std::io::{BufWriter, Seek};
+use std::path::Path;
+
+use npyz::{AutoSerialize, DType, NpyHeader, Order, WriteOptions, WriterBuilder};
+use num_complex::Complex64;
+
+use super::{Array, Image, raw};
+use crate::error::InFile;
+use crate::{Result, refuse};
+
+pub fn open(path: &Path) -> Result<Array> {
+    let mut file = File::open(path).reading(path)?;
+    let header = NpyHeader::from_reader(&mut file).reading(path)?;
+    let DType::Plain(dtype) = header.dtype() else {
+        refuse!("{} holds records, not plain numbers", path.display());
+    };
+    let sample = dtype.to_string().parse::<raw::Sample>().reading(path)?;
+    let mut shape: Vec<_> = header.shape().iter().map(|&len| len as usize).collect();
+    let offset = file.stream_position().reading(path)?;
+    if header.order() == Order::C {
+        return raw::open_at(path, offset, &shape, sample);
+    }
+    shape.reverse();
+    raw::open_at(path, offset, &shape, sample)?.transposed()
+}
+
+/// Writes double precision, which holds a result of either precision exactly.
+pub fn write(path: &Path, image: &Image) -> Result<()> {
+    match image.array.components() {
+        1 => write_as::<f64>(path, &image.array),
+        _ => write_as::<Complex64>(path, &image.array),
+    }
+}
+
+fn write_as<V: AutoSerialize + bytemuck::Pod>(path: &Path, array: &Array) -> Result<()> {
+    let shape: Vec<_> = array.shape().iter().map(|&len| len as u64).collect();
+    let file = BufWriter::new(File::create(path).writing(path)?);
+    let mut writer = WriteOptions::<V>::new().default_dtype().shape(&shape).writer(file).begin_nd().writing(path)?;
+    for plane in 0..array.shape()[0] {
+        writer.extend(bytemuck::cast_slice::<f64, V>(&array.read_plane(plane)?).iter().copied()).writing(path)?;
+    }
+    writer.finish().writing(path)
+}

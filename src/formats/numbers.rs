@@ -1,0 +1,63 @@
+//! Text files of numbers, such as angle lists: one row a line.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use super::{Array, Image};
+use crate::error::InFile;
+use crate::{Error, Result, require, text};
+
+pub fn open(path: &Path) -> Result<Array> {
+    parse(&text::read(path)?).reading(path)
+}
+
+/// Blanks, commas or semicolons part the numbers. `#` starts a comment, and lines above the first
+/// number that hold none are titles.
+pub fn parse(text: &str) -> Result<Array> {
+    let (mut values, mut columns, mut rows) = (Vec::new(), 0, 0);
+    let text = text.replace("\r\n", "\n");
+    for (line, number) in text.split(['\n', '\r']).zip(1..) {
+        let line = line.split('#').next().unwrap_or_default();
+        // Beside another separator, a comma between two digits is a decimal comma.
+        let has_bare_comma = line
+            .as_bytes()
+            .windows(3)
+            .any(|three| three[1] == b',' && three[0].is_ascii_digit() && three[2].is_ascii_digit());
+        let is_parted_otherwise = line.contains(';') || line.trim().contains('\t');
+        require!(!(has_bare_comma && is_parted_otherwise), "line {number} has a decimal comma; write a point");
+        let words = line.split(|c: char| c.is_whitespace() || ",;\"".contains(c)).filter(|word| !word.is_empty());
+        let row: Vec<_> = words.map(|word| word.parse::<f64>().map_err(|_| word)).collect();
+        if row.is_empty()
+            || (rows == 0 && row[0].is_err() && !line.trim_start().starts_with(|c: char| c.is_ascii_digit()))
+        {
+            continue;
+        }
+        require!(
+            rows == 0 || row.len() == columns,
+            "line {number} has {} numbers, but the lines above have {columns}",
+            row.len()
+        );
+        (rows, columns) = (rows + 1, row.len());
+        for value in row {
+            values.push(value.map_err(|word| Error::input(format!("`{word}` on line {number} is not a number")))?);
+        }
+    }
+    require!(rows > 0, "it holds no numbers");
+    let shape = if rows == 1 || columns == 1 { vec![values.len()] } else { vec![rows, columns] };
+    Array::from_values(&shape, 1, values)
+}
+
+pub fn write(path: &Path, image: &Image) -> Result<()> {
+    let array = &image.array;
+    require!(
+        array.shape().len() <= 2 && array.components() == 1,
+        "{} can hold only a real list or table",
+        path.display()
+    );
+    let mut text = String::new();
+    for row in 0..array.shape()[0] {
+        let words: Vec<_> = array.read_plane::<f64>(row)?.iter().map(f64::to_string).collect();
+        writeln!(text, "{}", words.join(" ")).writing(path)?;
+    }
+    std::fs::write(path, text).writing(path)
+}

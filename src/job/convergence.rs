@@ -1,0 +1,68 @@
+//! Estimating the relative distance to the optimum from how the solution moves.
+//!
+//! Take the distances a and b that it moved over the last two equal spans of the run. If the error
+//! shrinks by the factor r = b / a in each span, then b r / (1 - r) of it is left. The spans are a
+//! fixed fraction of the run so far, so they average out noise and follow a slowing rate.
+
+use crate::Real;
+use crate::field::{Field, Ledger, State, sketch_distance};
+
+/// Looks are this factor apart in passes, once that is more than one pass.
+const SPACING: f64 = 1.05;
+/// A span is this many looks.
+const SPAN: usize = 4;
+/// A factor nearer 1 than this says little, and is taken as this.
+const SLOWEST: f64 = 0.95;
+
+#[derive(Default)]
+pub struct Convergence {
+    /// The sketches of the latest looks, oldest first.
+    sketches: Vec<f64>,
+    due: f64,
+    /// 0 until there is an estimate.
+    estimate: f64,
+}
+
+impl Convergence {
+    /// The objective has changed.
+    pub fn reset(&mut self) {
+        *self = Self::default();
+    }
+
+    pub fn distance(&self) -> Option<f64> {
+        Some(self.estimate).filter(|&estimate| estimate != 0.0)
+    }
+
+    /// Looks at the solution if it is time to. `passes` count from the start of the stage. Collective.
+    pub fn look<T: Real>(&mut self, x: &Field<T>, passes: f64) {
+        if passes < self.due {
+            return;
+        }
+        self.due = (SPACING * passes).max(passes + 0.9);
+        let sketch = x.sketch();
+        let len = sketch.len();
+        self.sketches.extend(&sketch);
+        self.sketches.drain(..self.sketches.len().saturating_sub((2 * SPAN + 1) * len));
+        let looks: Vec<_> = self.sketches.chunks(len).rev().collect();
+        let span = (looks.len() - 1) / 2;
+        let size = sketch_distance(&sketch, &[]);
+        if !size.is_finite() {
+            self.estimate = f64::INFINITY;
+        } else if span >= 2 {
+            let (recent, earlier) =
+                (sketch_distance(looks[0], looks[span]), sketch_distance(looks[span], looks[2 * span]));
+            let factor = (recent / earlier).min(SLOWEST);
+            // Never less than the last move, in case the solution is circling or is jostled by noise.
+            let left = (recent * factor / (1.0 - factor)).max(sketch_distance(looks[0], looks[1]));
+            self.estimate = if left == 0.0 { f64::MIN_POSITIVE } else { (left / size).min(f64::MAX) };
+        }
+    }
+}
+
+impl<T: Real> State<T> for Convergence {
+    fn declare<'a>(&'a mut self, ledger: &mut Ledger<'a, T>) {
+        ledger.numbers("sketches", &mut self.sketches);
+        ledger.number("due", &mut self.due);
+        ledger.number("estimate", &mut self.estimate);
+    }
+}

@@ -1,0 +1,181 @@
+//! Owning an output file: one job at a time, replaced whole, and never an input.
+
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::settings::OutputSettings;
+use crate::config::Config;
+use crate::error::{Blame, InFile};
+use crate::formats::{self, Image, h5};
+use crate::parallel::Comm;
+use crate::physics::{Description, Kind};
+use crate::{Error, Real, Result, refuse, require};
+
+/// What may be done to an output file that is already there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Replace {
+    /// Resume the same run's file, and refuse any other.
+    #[default]
+    Never,
+    /// Resume the same run's file, and replace any other.
+    Different,
+    Always,
+}
+
+pub struct Output {
+    pub path: PathBuf,
+    exports: Vec<PathBuf>,
+    /// Every other file that the job writes, with its key.
+    others: Vec<(&'static str, PathBuf)>,
+    /// Held by rank 0.
+    lock: Option<File>,
+}
+
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+fn check_folder(path: &Path) -> Result<()> {
+    require!(!path.is_dir(), "{} is a folder", path.display());
+    let probe = beside(path, ".probe");
+    File::create(&probe)
+        .and_then(|_| std::fs::remove_file(&probe))
+        .map_err(|cause| Error::input(format!("cannot write {}: {cause}", path.display())))
+}
+
+impl Output {
+    /// Claims `output.file`, or else STEM`suffix` in the working directory. Collective.
+    pub fn claim(config: &Config, settings: &OutputSettings, suffix: &str, comm: &Comm) -> Result<Self> {
+        let path = settings
+            .file
+            .as_ref()
+            .map_or_else(|| (config.stem() + suffix).into(), |file| config.locate("output.file", file));
+        let exports: Vec<_> = settings
+            .export
+            .iter()
+            .enumerate()
+            .map(|(i, file)| config.locate(&format!("output.export.{i}"), file))
+            .collect();
+        let stream = settings.stream.iter().map(|file| ("output.stream", config.locate("output.stream", file)));
+        let others = exports.iter().map(|path| ("output.export", path.clone())).chain(stream).collect();
+        let mut output = Self { path, exports, others, lock: None };
+        comm.on_root(|| {
+            check_folder(&output.path).at("output.file")?;
+            for (key, path) in &output.others {
+                check_folder(path).at(key)?;
+                require!(std::path::absolute(path)? != std::path::absolute(&output.path)?, at key, "{} is also the main output", path.display());
+            }
+            output.take_lock().at("output.file")
+        })?;
+        Ok(output)
+    }
+
+    fn take_lock(&mut self) -> Result<()> {
+        let path = beside(&self.path, ".lock");
+        let lock = File::create(&path).writing(&path)?;
+        // Some cluster file systems have no locks; there the job must go on without one.
+        let is_taken = matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+        let was_removed = identity(&path) != lock.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+        require!(!is_taken && !was_removed, "another job is writing {}", self.path.display());
+        self.lock = Some(lock);
+        Ok(())
+    }
+
+    pub fn stream(&self) -> Option<&Path> {
+        self.others.iter().find(|(key, _)| *key == "output.stream").map(|(_, path)| path.as_path())
+    }
+
+    /// Refuses an output that is an input, or an export in no known format. Collective.
+    pub fn check<T: Real>(&self, config: &Config, kind: &dyn Kind<T>, is_data: bool, comm: &Comm) -> Result<()> {
+        for path in self.exports.iter().filter(|path| !kind.exports(path, is_data)) {
+            formats::writer(path).at("output.export")?;
+        }
+        comm.on_root(|| {
+            let mut inputs = config.inputs();
+            inputs.insert("the config".into(), vec![config.path().to_owned()]);
+            for (key, path) in
+                std::iter::once(("output.file", &self.path)).chain(self.others.iter().map(|(key, path)| (*key, path)))
+            {
+                let Some(written) = identity(path) else { continue };
+                if let Some((input, _)) =
+                    inputs.iter().find(|(_, paths)| paths.iter().any(|path| identity(path) == Some(written)))
+                {
+                    refuse!(at key, "{} is an input ({input}), and an input is never replaced", path.display());
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Has `write` fill a file beside the output, and then moves that into place, so that the
+    /// output can be opened at any moment and a failure leaves the last one whole. Collective;
+    /// `write` gets the file on rank 0.
+    pub fn replace(&self, comm: &Comm, write: impl FnOnce(Option<&hdf5::File>) -> Result<()>) -> Result<()> {
+        replace(&self.path, comm, write)
+    }
+
+    /// Changes the `stop_reason` of the file that is there, and nothing else. On rank 0.
+    pub fn amend(&self, stop_reason: &str) -> Result<()> {
+        let partial = beside(&self.path, ".partial");
+        let amend = || {
+            std::fs::copy(&self.path, &partial)?;
+            let file = hdf5::File::open_rw(&partial)?;
+            file.delete_attr("stop_reason")?;
+            h5::set_text(&file, "stop_reason", stop_reason)?;
+            commit(file, &partial, &self.path)
+        };
+        amend().inspect_err(|_| drop(std::fs::remove_file(&partial))).writing(&self.path)
+    }
+
+    /// Writes `/solution` or `/data` of the output to each export. On rank 0.
+    pub fn export<T: Real>(&self, kind: &dyn Kind<T>, description: &Description, is_data: bool) -> Result<()> {
+        for path in &self.exports {
+            let mut array = h5::open_array(&self.path, Some(if is_data { "/data" } else { "/solution" }))?;
+            array.white = description.white;
+            let unit = vec![(0.0, 1.0); array.shape().len()];
+            let (origin, spacing) = if is_data { &unit } else { &description.coordinates }.iter().copied().unzip();
+            let image = Image { array, spacing, origin };
+            if kind.exports(path, is_data) {
+                kind.export(path, is_data, &image)
+            } else {
+                formats::writer(path)?(path, &image)
+            }
+            .map_err(|error| Error::run(error.message))?;
+        }
+        Ok(())
+    }
+}
+
+/// See [`Output::replace`].
+pub fn replace(path: &Path, comm: &Comm, write: impl FnOnce(Option<&hdf5::File>) -> Result<()>) -> Result<()> {
+    let partial = beside(path, ".partial");
+    let attempt = || {
+        let file = comm.agree(comm.is_root().then(|| hdf5::File::create(&partial)).transpose().map_err(Error::from))?;
+        comm.agree(write(file.as_ref()))?;
+        comm.agree(file.map_or(Ok(()), |file| commit(file, &partial, path)))
+    };
+    attempt().inspect_err(|_| drop(comm.is_root().then(|| std::fs::remove_file(&partial)))).writing(path)
+}
+
+fn commit(file: hdf5::File, partial: &Path, path: &Path) -> Result<()> {
+    file.flush()?;
+    file.close()?;
+    File::open(partial)?.sync_all()?;
+    Ok(std::fs::rename(partial, path)?)
+}
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        if self.lock.is_some() {
+            // A lock file that stays behind does no harm: the next job takes it over.
+            let _ = std::fs::remove_file(beside(&self.path, ".lock"));
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! A physics spread over the ranks.
+
+use std::rc::Rc;
+
+use super::linear::{batches, room};
+use super::{Fit, Fused, Linear, Physics, Respond};
+use crate::field::{DataField, DataLayout, Field, Grid, Split};
+use crate::timing::{Phase, time};
+use crate::{Error, Real, Result};
+
+/// Applies a [`Physics`] to distributed fields. Under the data split it broadcasts the solution,
+/// gives each rank its own blocks and sums the results on rank 0. Every method is collective, takes
+/// the same blocks on every rank, and overwrites its output.
+pub struct Model<T> {
+    physics: Box<dyn Physics<T>>,
+    grid: Rc<Grid>,
+    layout: Rc<DataLayout>,
+    /// Whole solutions, for ranks that hold no part of a field: up to two inputs, and an output.
+    inputs: [Vec<T>; 2],
+    output: Vec<T>,
+    batch: Vec<T>,
+}
+
+impl<T: Real> Model<T> {
+    pub fn new(physics: impl Physics<T> + 'static, grid: &Rc<Grid>, layout: &Rc<DataLayout>) -> Self {
+        Self {
+            physics: Box::new(physics),
+            grid: grid.clone(),
+            layout: layout.clone(),
+            inputs: Default::default(),
+            output: Vec::new(),
+            batch: Vec::new(),
+        }
+    }
+
+    pub fn linear(operator: impl Linear<T> + 'static, grid: &Rc<Grid>, layout: &Rc<DataLayout>) -> Self {
+        Self::new(Fused::new(operator, layout), grid, layout)
+    }
+
+    pub fn grid(&self) -> &Rc<Grid> {
+        &self.grid
+    }
+
+    pub fn layout(&self) -> &Rc<DataLayout> {
+        &self.layout
+    }
+
+    pub fn physics(&mut self) -> &mut dyn Physics<T> {
+        &mut *self.physics
+    }
+
+    pub fn is_linear(&mut self) -> bool {
+        self.physics.linear().is_some()
+    }
+
+    pub fn all_blocks(&self) -> Vec<usize> {
+        (0..self.layout.blocks()).collect()
+    }
+
+    /// Runs `work(physics, inputs, this rank's blocks, output)` on every rank; the output starts at zero.
+    pub fn distribute<const N: usize>(
+        &mut self,
+        inputs: [&Field<T>; N],
+        blocks: &[usize],
+        mut output: Option<&mut Field<T>>,
+        work: impl FnOnce(&mut dyn Physics<T>, [&[T]; N], &[usize], Option<&mut [T]>) -> Result<()>,
+    ) -> Result<()> {
+        let comm = &self.grid.comm;
+        if let Some(output) = &mut output {
+            output.fill(0.0);
+        }
+        let mut output = output.map(Field::unknowns_mut);
+        let mut inputs = inputs.map(Field::unknowns);
+        if self.grid.split == Split::Slab || comm.size() == 1 {
+            return comm.agree(time(Phase::Physics, || work(&mut *self.physics, inputs, blocks, output)));
+        }
+        let len = self.grid.components * self.grid.voxels();
+        time(Phase::Communication, || {
+            for (input, copy) in inputs.iter_mut().zip(&mut self.inputs) {
+                if comm.is_root() {
+                    comm.broadcast_from_root(input);
+                } else {
+                    comm.broadcast(0, room(copy, len));
+                    *input = copy;
+                }
+            }
+        });
+        if output.is_some() && !comm.is_root() {
+            room(&mut self.output, len).fill(T::zero());
+            output = Some(&mut self.output);
+        }
+        let own: Vec<_> = blocks.iter().copied().filter(|&block| !self.layout.piece(block).is_empty()).collect();
+        let outcome = time(Phase::Physics, || work(&mut *self.physics, inputs, &own, output.as_deref_mut()));
+        time(Phase::Communication, || {
+            comm.agree(outcome)?;
+            output.into_iter().for_each(|output| comm.sum_to_root(output));
+            Ok(())
+        })
+    }
+
+    /// See [`Physics::evaluate`].
+    pub fn evaluate(
+        &mut self,
+        x: &Field<T>,
+        blocks: &[usize],
+        fit: Fit<'_, T>,
+        respond: Respond<'_, T>,
+        gradient: Option<&mut Field<T>>,
+    ) -> Result<()> {
+        self.distribute([x], blocks, gradient, |physics, [x], blocks, gradient| {
+            physics.evaluate(x, blocks, fit, respond, gradient)
+        })
+    }
+
+    /// Writes F(x) into the given blocks of `out`.
+    pub fn predict(&mut self, x: &Field<T>, blocks: &[usize], fit: Fit<'_, T>, out: &mut DataField<T>) -> Result<()> {
+        let layout = self.layout.clone();
+        let mut keep = |blocks: &[usize], batch: &mut [T]| {
+            layout.cut(blocks, batch).for_each(|(block, piece)| out.block_mut(block).copy_from_slice(piece))
+        };
+        self.evaluate(x, blocks, fit, &mut keep, None)
+    }
+
+    /// `out = A[blocks]' y` for a linear physics, where `fill(block, piece)` writes y's pieces.
+    pub fn adjoint(
+        &mut self,
+        blocks: &[usize],
+        fill: &mut dyn FnMut(usize, &mut [T]),
+        out: &mut Field<T>,
+    ) -> Result<()> {
+        let (layout, mut buffer) = (self.layout.clone(), std::mem::take(&mut self.batch));
+        let outcome = self.distribute([], blocks, Some(out), |physics, [], blocks, out| {
+            let (Some(operator), Some(out)) = (physics.linear(), out) else {
+                return Err(Error::input("this needs a linear forward model"));
+            };
+            for blocks in batches(&layout, blocks) {
+                let batch = room(&mut buffer, layout.batch_len(blocks));
+                layout.cut(blocks, batch).for_each(|(block, piece)| fill(block, piece));
+                operator.adjoint(blocks, batch, out);
+            }
+            Ok(())
+        });
+        self.batch = buffer;
+        outcome
+    }
+
+    /// See [`Physics::gauss_newton`].
+    pub fn gauss_newton(
+        &mut self,
+        x: &Field<T>,
+        direction: &Field<T>,
+        blocks: &[usize],
+        fit: Fit<'_, T>,
+        out: &mut Field<T>,
+    ) -> Result<()> {
+        self.distribute([x, direction], blocks, Some(out), |physics, [x, direction], blocks, out| {
+            physics.gauss_newton(x, direction, blocks, fit, out.unwrap_or_default())
+        })
+    }
+
+    /// See [`Physics::curvature_diagonal`].
+    pub fn curvature_diagonal(
+        &mut self,
+        x: &Field<T>,
+        blocks: &[usize],
+        fit: Fit<'_, T>,
+        out: &mut Field<T>,
+    ) -> Result<()> {
+        self.distribute([x], blocks, Some(out), |physics, [x], blocks, out| {
+            physics.curvature_diagonal(x, blocks, fit, out.unwrap_or_default())
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! The `[[regulariser]]` tables.
+
+use std::rc::Rc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Regulariser;
+use super::tv::{self, TgvSettings, TvSettings};
+use crate::config::{Config, positive};
+use crate::field::Grid;
+use crate::{Real, Result, refuse, require};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Weight {
+    Absolute(f64),
+    /// A fraction of the data term's gradient or, for l2, of its curvature.
+    Relative(f64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Kind {
+    L2,
+    L1,
+    Tv,
+    Tgv,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NoSettings {}
+
+#[derive(Clone, Debug)]
+enum Details {
+    L2,
+    L1,
+    Tv(TvSettings),
+    Tgv(TgvSettings),
+}
+
+#[derive(Clone, Debug)]
+pub struct RegulariserSettings {
+    /// `regulariser.N`
+    pub key: String,
+    pub name: String,
+    pub weight: Weight,
+    details: Details,
+}
+
+/// Reads a table's own keys, and records their defaults.
+fn details<S: Serialize + DeserializeOwned>(config: &Config, key: &str) -> Result<S> {
+    let settings = config.read_without(key, &["kind", "weight", "relative_weight"])?;
+    config.record(key, &settings);
+    Ok(settings)
+}
+
+impl RegulariserSettings {
+    pub fn read_all(config: &Config) -> Result<Vec<Self>> {
+        let count = match config.get("regulariser") {
+            None => 0,
+            Some(toml::Value::Array(tables)) => tables.len(),
+            Some(_) => {
+                refuse!(at "regulariser", "is a list: write [[regulariser]], with two brackets, or regulariser.0.KEY on the command line")
+            }
+        };
+        (0..count).map(|index| Self::read(config, format!("regulariser.{index}"))).collect()
+    }
+
+    fn read(config: &Config, key: String) -> Result<Self> {
+        let at = |name: &str| format!("{key}.{name}");
+        require!(config.has(&at("kind")), at key, "needs a `kind`, such as \"tv\"");
+        let details = match config.read(&at("kind"))? {
+            Kind::L2 => details(config, &key).map(|NoSettings {}| Details::L2)?,
+            Kind::L1 => details(config, &key).map(|NoSettings {}| Details::L1)?,
+            Kind::Tv => Details::Tv(details(config, &key)?),
+            Kind::Tgv => Details::Tgv(details(config, &key)?),
+        };
+        let (weight, value, name) = match (config.optional(&at("weight"))?, config.optional(&at("relative_weight"))?) {
+            (Some(weight), None) => (Weight::Absolute(weight), weight, "weight"),
+            (None, Some(weight)) => (Weight::Relative(weight), weight, "relative_weight"),
+            _ => refuse!(at key, "needs one of `weight` and `relative_weight`"),
+        };
+        require!(value >= 0.0 && value.is_finite(), at at(name), "must not be negative, and is {value}");
+        Ok(Self { name: config.read(&at("kind"))?, key, weight, details })
+    }
+
+    /// A regulariser that adds channels to the solution takes them from `first_channel` on.
+    pub fn build<T: Real>(&self, _config: &Config, grid: &Rc<Grid>, first_channel: usize) -> Result<Regulariser<T>> {
+        let at = |name: &str| format!("{}.{name}", self.key);
+        let is_pointwise = matches!(self.details, Details::L2 | Details::L1);
+        require!(is_pointwise || grid.unpenalised == 0, at self.key, "{} needs a solution that is all image, with no intercept", self.name);
+        Ok(match &self.details {
+            Details::L2 => Regulariser::L2,
+            Details::L1 if grid.components == 1 => Regulariser::L1,
+            Details::L1 => Regulariser::Analysis(Box::new(tv::moduli(grid))),
+            Details::Tv(settings) => {
+                require!(settings.smoothing >= 0.0 && settings.smoothing.is_finite(), at at("smoothing"), "must not be negative");
+                Regulariser::Analysis(Box::new(tv::tv(grid, settings)))
+            }
+            Details::Tgv(settings) => {
+                positive(&at("ratio"), settings.ratio)?;
+                Regulariser::Analysis(Box::new(tv::tgv(grid, settings, first_channel)))
+            }
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! Total variation and its relatives, as stencils.
+
+use std::f64::consts::FRAC_1_SQRT_2;
+
+use serde::{Deserialize, Serialize};
+
+use super::differences::Operation;
+use super::stencil::{Stencil, Term};
+use crate::field::Grid;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct TvSettings {
+    /// In the solution's units. Above zero, TV has a gradient.
+    pub smoothing: f64,
+    /// If false, each axis has a norm of its own.
+    pub isotropic: bool,
+}
+
+impl Default for TvSettings {
+    fn default() -> Self {
+        Self { smoothing: 0.0, isotropic: true }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct TgvSettings {
+    /// The second-order term's weight over the first-order term's.
+    pub ratio: f64,
+}
+
+impl Default for TgvSettings {
+    fn default() -> Self {
+        Self { ratio: 2.0 }
+    }
+}
+
+/// The axes that have neighbours, each with the smallest spacing over its own.
+fn scaled_axes(grid: &Grid) -> Vec<(usize, f64)> {
+    let axes = (0..grid.shape.len()).filter(|&axis| grid.shape[axis] > 1);
+    let smallest = axes.clone().map(|axis| grid.spacing[axis]).fold(f64::INFINITY, f64::min);
+    axes.map(|axis| (axis, smallest / grid.spacing[axis])).collect()
+}
+
+/// The sum of sqrt(|D x|^2 + smoothing^2). Its dual holds one solution for each axis.
+pub fn tv(grid: &Grid, settings: &TvSettings) -> Stencil {
+    let rows = |(axis, factor)| {
+        (0..grid.components).map(move |channel| vec![Term { channel, operation: Operation::Forward(axis), factor }])
+    };
+    let mut stencil = Stencil::new(settings.smoothing, 0);
+    if settings.isotropic {
+        stencil.add_group(scaled_axes(grid).into_iter().flat_map(rows), 1.0);
+    } else {
+        scaled_axes(grid).into_iter().for_each(|axis| stencil.add_group(rows(axis), 1.0));
+    }
+    stencil
+}
+
+/// Second-order TGV (Bredies, Kunisch and Pock, 2010): the least, over a vector field w, of
+/// sum |D x - w| + ratio sum |E w|, where E is the symmetrised backward difference, -D'.
+/// w takes the solution's channels from `first_channel` on.
+pub fn tgv(grid: &Grid, settings: &TgvSettings, first_channel: usize) -> Stencil {
+    let axes = scaled_axes(grid);
+    let w = |component: usize, a: usize| first_channel + component * axes.len() + a;
+    let (mut first_order, mut second_order) = (Vec::new(), Vec::new());
+    for component in 0..grid.components {
+        let backward = |of: usize, along: usize, factor: f64| Term {
+            channel: w(component, of),
+            operation: Operation::Transposed(axes[along].0),
+            factor: -factor * axes[along].1,
+        };
+        for (a, &(axis, factor)) in axes.iter().enumerate() {
+            first_order.push(vec![
+                Term { channel: component, operation: Operation::Forward(axis), factor },
+                Term { channel: w(component, a), operation: Operation::Identity, factor: -1.0 },
+            ]);
+            second_order.push(vec![backward(a, a, 1.0)]);
+            // An off-diagonal entry of the symmetric matrix counts twice in its norm.
+            second_order.extend((0..a).map(|b| vec![backward(a, b, FRAC_1_SQRT_2), backward(b, a, FRAC_1_SQRT_2)]));
+        }
+    }
+    let mut stencil = Stencil::new(0.0, grid.components * axes.len());
+    stencil.add_group(first_order, 1.0);
+    stencil.add_group(second_order, settings.ratio);
+    stencil
+}
+
+/// The sum of the moduli of a complex solution.
+pub fn moduli(grid: &Grid) -> Stencil {
+    let mut stencil = Stencil::new(0.0, 0);
+    stencil.add_group(
+        (0..grid.components).map(|channel| vec![Term { channel, operation: Operation::Identity, factor: 1.0 }]),
+        1.0,
+    );
+    stencil
+}

@@ -1,0 +1,110 @@
+//! A projected line search for L-BFGS and Newton-CG.
+
+use super::Progress;
+use crate::estimator::Estimator;
+use crate::field::{Field, Ledger, State};
+use crate::objective::Objective;
+use crate::{Real, Result};
+
+const SUFFICIENT_DECREASE: f64 = 1e-4;
+/// A first step is lengthened while the slope keeps this fraction of its steepness.
+const CURVATURE: f64 = 0.9;
+const MOST_TRIALS: usize = 20;
+
+/// A solution with the objective and its gradient there, on the estimator's current draw.
+pub struct Point<T> {
+    pub x: Field<T>,
+    pub gradient: Field<T>,
+    /// NaN until it is evaluated.
+    pub value: f64,
+}
+
+impl<T: Real> Point<T> {
+    pub fn new(objective: &Objective<T>) -> Self {
+        Self { x: objective.declared(), gradient: objective.declared(), value: f64::NAN }
+    }
+
+    pub fn evaluate(&mut self, objective: &mut Objective<T>, estimator: &mut dyn Estimator<T>) -> Result<()> {
+        self.value = estimator.evaluate(&mut objective.data, &self.x, &mut self.gradient)?
+            + objective.penalty.smooth_value(&self.x);
+        objective.penalty.add_gradient(&self.x, &mut self.gradient);
+        Ok(())
+    }
+
+    /// Declares a point that does not outlive a step.
+    pub fn declare_scratch<'a>(&'a mut self, ledger: &mut Ledger<'a, T>) {
+        ledger.scratch("trial", &mut self.x);
+        ledger.scratch("trial_gradient", &mut self.gradient);
+    }
+}
+
+impl<T: Real> State<T> for Point<T> {
+    fn declare<'a>(&'a mut self, ledger: &mut Ledger<'a, T>) {
+        ledger.field("x", &mut self.x);
+        ledger.field("gradient", &mut self.gradient);
+        ledger.number("value", &mut self.value);
+    }
+}
+
+pub struct Line<'a, T> {
+    pub from: &'a Point<T>,
+    pub direction: &'a Field<T>,
+    pub first_step: f64,
+    /// The first step is a guess, and may be far too short.
+    pub may_lengthen: bool,
+}
+
+impl<T: Real> Line<'_, T> {
+    /// Looks along the projection of x + t d onto the bounds, and returns whether `trial` holds an
+    /// acceptable point. Where the decrease is lost in rounding, the slopes at both ends stand in
+    /// for it, as in Hager and Zhang's approximate Wolfe test (2005).
+    pub fn search(
+        &self,
+        objective: &mut Objective<T>,
+        estimator: &mut dyn Estimator<T>,
+        trial: &mut Point<T>,
+    ) -> Result<bool> {
+        let (from, mut step, mut may_lengthen) = (self.from, self.first_step, self.may_lengthen);
+        let rounding = 16.0 * T::epsilon().wide() * from.value.abs();
+        for trials in 1..=MOST_TRIALS {
+            trial.x.set_step(&from.x, step, self.direction);
+            objective.penalty.bounds.project(&mut trial.x);
+            let slope = |gradient: &Field<T>, x: &Field<T>| {
+                Field::sum([gradient, x, &from.x], |[g, new, old]| g.wide() * (new - old).wide())
+            };
+            let before = slope(&from.gradient, &trial.x);
+            if before == 0.0 {
+                break;
+            }
+            if before > 0.0 {
+                step /= 4.0;
+                continue;
+            }
+            trial.evaluate(objective, estimator)?;
+            let (after, change) = (slope(&trial.gradient, &trial.x), trial.value - from.value);
+            let is_lower =
+                if change.abs() > rounding { change <= SUFFICIENT_DECREASE * before } else { after <= -0.8 * before };
+            if is_lower && may_lengthen && after < CURVATURE * before && trials < MOST_TRIALS / 2 {
+                step *= (before / (before - after)).abs().clamp(4.0, 100.0);
+            } else if is_lower {
+                return Ok(true);
+            } else {
+                // The minimum of the parabola through both values and the first slope.
+                let fraction = -before / (2.0 * (change - before));
+                step *= if fraction.is_finite() { fraction.clamp(0.02, 0.5) } else { 0.1 };
+                may_lengthen = false;
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// What a failed search means, given the gradient's norm now and at its largest in this stage.
+/// A sample may have no descent left while the whole does.
+pub fn verdict<T: Real>(is_exact: bool, norm: f64, largest_norm: f64) -> Progress {
+    match is_exact {
+        false => Progress::Continue,
+        true if norm <= T::epsilon().wide().powf(0.25) * largest_norm => Progress::Converged,
+        true => Progress::Stuck,
+    }
+}
