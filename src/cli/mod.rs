@@ -1,5 +1,6 @@
 //! The command line: one file a command, and the only code that prints. Only rank 0 does.
 
+mod apply;
 mod check;
 mod init;
 mod progress;
@@ -41,6 +42,8 @@ enum Command {
     Check(check::Arguments),
     /// Draw results as one HTML page, or as a PNG
     Report(report::Arguments),
+    /// Apply a fitted regression or CRF to new data
+    Apply(apply::Arguments),
     /// Print a commented config that runs
     Init(init::Arguments),
 }
@@ -115,6 +118,7 @@ pub fn main() -> ExitCode {
         Command::Simulate(arguments) => arguments.execute(&comm),
         Command::Check(arguments) => arguments.execute(&comm),
         Command::Report(arguments) => arguments.execute(&comm),
+        Command::Apply(arguments) => arguments.execute(&comm),
         Command::Init(arguments) => arguments.execute(&comm),
     });
     ExitCode::from(outcome.unwrap_or_else(|error| {

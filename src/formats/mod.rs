@@ -1,13 +1,28 @@
 //! File formats, one a file: bytes to arrays and headers, and back.
 
 mod array;
+pub mod cfl;
+pub mod conll;
 pub mod dxchange;
 pub mod h5;
+pub mod idx;
+pub mod interfile;
+pub mod ismrmrd;
+pub mod libsvm;
+pub mod mat;
+pub mod metaimage;
+pub mod nexus;
+pub mod nifti;
 pub mod npy;
 pub mod numbers;
 pub mod png;
 pub mod raw;
+pub mod segy;
+pub mod sparse;
 mod spec;
+pub mod table;
+pub mod tiff;
+pub mod xtekct;
 
 use std::path::Path;
 
@@ -31,6 +46,14 @@ pub fn open(path: &Path, inner: Option<&str>) -> Result<Array> {
         "npy" => npy::open(path),
         "png" => png::open(path),
         "txt" | "dat" | "csv" | "tsv" => numbers::open(path),
+        "tif" | "tiff" => tiff::open(path),
+        "nii" | "nii.gz" => nifti::open(path),
+        "mat" => mat::open(path, inner),
+        "mha" | "mhd" => metaimage::open(path),
+        "sgy" | "segy" | "su" => segy::open(path),
+        "hv" => interfile::open(path),
+        "cfl" | "hdr" => cfl::open(path),
+        _ if path.to_string_lossy().trim_end_matches(".gz").ends_with("ubyte") => idx::open(path),
         _ if h5::is_hdf5(path) => h5::open_array(path, inner),
         "h5" | "hdf5" | "hdf" | "nxs" => refuse!("{} is not an HDF5 file", path.display()),
         _ => refuse!(
@@ -62,6 +85,11 @@ pub fn writer(path: &Path) -> Result<Writer> {
         "png" => png::write,
         "raw" | "f32" | "bin" => raw::write,
         "txt" => numbers::write,
+        "tif" | "tiff" => tiff::write,
+        "nii" | "nii.gz" => nifti::write,
+        "sgy" | "segy" | "su" => segy::write,
+        "hv" => interfile::write,
+        "cfl" => cfl::write,
         _ => refuse!("{} has no extension that Resolvent can write", path.display()),
     })
 }

@@ -1,5 +1,6 @@
 //! Losses: value, derivative, curvature and conjugate prox, a block at a time.
 
+pub mod logistic;
 mod poisson;
 mod residual;
 pub mod scale;

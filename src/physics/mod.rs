@@ -1,12 +1,20 @@
 //! Forward models. A physics predicts blocks of data and pulls derivatives back; it knows nothing
 //! of solvers, and under the data split nothing of ranks.
 
+pub mod crf;
 pub mod ct;
+pub mod denoise;
+pub mod emission;
 mod linear;
 mod model;
+pub mod mri;
+pub mod pet;
 mod problem;
 mod registry;
+pub mod regression;
+pub mod seismic;
 mod setup;
+pub mod spect;
 
 use std::ops::Range;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{AnyProblem, Setup, ct};
+use super::{AnyProblem, Setup, crf, ct, denoise, mri, pet, regression, seismic, spect};
 use crate::{Error, Result};
 
 pub struct Registration {
@@ -14,7 +14,16 @@ pub struct Registration {
     pub own_keys: &'static [&'static str],
 }
 
-pub const KINDS: &[Registration] = &[ct::REGISTRATION];
+pub const KINDS: &[Registration] = &[
+    ct::REGISTRATION,
+    seismic::REGISTRATION,
+    pet::REGISTRATION,
+    spect::REGISTRATION,
+    mri::REGISTRATION,
+    denoise::REGISTRATION,
+    regression::REGISTRATION,
+    crf::REGISTRATION,
+];
 
 pub fn registration(name: &str) -> Result<&'static Registration> {
     let names: Vec<_> = KINDS.iter().map(|kind| kind.name).collect();

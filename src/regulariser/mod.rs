@@ -1,9 +1,11 @@
 //! Regularisers, by the form in which a solver can use them.
 
 pub mod differences;
+pub mod relative_difference;
 mod settings;
 pub mod stencil;
 pub mod tv;
+pub mod wavelet;
 
 pub use settings::{RegulariserSettings, Weight};
 

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Regulariser;
 use super::tv::{self, TgvSettings, TvSettings};
+use super::{Regulariser, relative_difference, wavelet};
 use crate::config::{Config, positive};
 use crate::field::Grid;
 use crate::{Real, Result, refuse, require};
@@ -25,6 +25,8 @@ enum Kind {
     L1,
     Tv,
     Tgv,
+    RelativeDifference,
+    Wavelet,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,6 +39,8 @@ enum Details {
     L1,
     Tv(TvSettings),
     Tgv(TgvSettings),
+    RelativeDifference(relative_difference::Settings),
+    Wavelet(wavelet::Settings),
 }
 
 #[derive(Clone, Debug)]
@@ -74,6 +78,8 @@ impl RegulariserSettings {
             Kind::L2 => details(config, &key).map(|NoSettings {}| Details::L2)?,
             Kind::L1 => details(config, &key).map(|NoSettings {}| Details::L1)?,
             Kind::Tv => Details::Tv(details(config, &key)?),
+            Kind::Wavelet => Details::Wavelet(details(config, &key)?),
+            Kind::RelativeDifference => Details::RelativeDifference(details(config, &key)?),
             Kind::Tgv => Details::Tgv(details(config, &key)?),
         };
         let (weight, value, name) = match (config.optional(&at("weight"))?, config.optional(&at("relative_weight"))?) {
@@ -86,11 +92,13 @@ impl RegulariserSettings {
     }
 
     /// A regulariser that adds channels to the solution takes them from `first_channel` on.
-    pub fn build<T: Real>(&self, _config: &Config, grid: &Rc<Grid>, first_channel: usize) -> Result<Regulariser<T>> {
+    pub fn build<T: Real>(&self, config: &Config, grid: &Rc<Grid>, first_channel: usize) -> Result<Regulariser<T>> {
         let at = |name: &str| format!("{}.{name}", self.key);
         let is_pointwise = matches!(self.details, Details::L2 | Details::L1);
         require!(is_pointwise || grid.unpenalised == 0, at self.key, "{} needs a solution that is all image, with no intercept", self.name);
         Ok(match &self.details {
+            Details::Wavelet(settings) => wavelet::build(settings, config, &self.key, grid)?,
+            Details::RelativeDifference(settings) => relative_difference::build(settings, config, &self.key, grid)?,
             Details::L2 => Regulariser::L2,
             Details::L1 if grid.components == 1 => Regulariser::L1,
             Details::L1 => Regulariser::Analysis(Box::new(tv::moduli(grid))),

@@ -10,6 +10,7 @@ use super::step_rule::{Rule, StepRule};
 use super::{Method, Solver, SolverSettings};
 use crate::config::Config;
 use crate::estimator::{Estimator, Full, Gradient, GrowingBatch, Saga, Sampling, Sgd, SubsetSettings, Subsets, Svrg};
+use crate::formats::ArraySpec;
 use crate::objective::Objective;
 use crate::{Real, Result, refuse, require};
 
@@ -116,8 +117,10 @@ pub fn build<T: Real>(
     }
     Ok(match method {
         Method::Fbp | Method::ZeroFilled => Box::new(Direct(objective.declared())),
-        Method::Osem => refuse!(at "solver.method", "osem needs emission data"),
-        Method::Ista | Method::Fista => {
+        Method::Ista | Method::Fista | Method::Osem => {
+            if method == Method::Osem {
+                settings.preconditioner.get_or_insert(ArraySpec("em".into()));
+            }
             let (estimator, metric) =
                 (estimator(settings, objective, context), metric::build(settings, objective, context)?);
             let rule = step_rule(settings, objective, &metric)?;

@@ -1,6 +1,6 @@
 //! Preconditioners. The prox is taken in the same metric, so the optimum does not move.
 
-use super::{Context, SolverSettings};
+use super::{Context, SolverSettings, emission};
 use crate::field::{Field, Ledger, Split, State, blur};
 use crate::objective::Objective;
 use crate::{Real, Result, require};
@@ -104,10 +104,8 @@ pub fn build<T: Real>(
     context: &Context<'_>,
 ) -> Result<Metric<T>> {
     let grid = objective.data.model.grid().clone();
-    let mut metric = match (
-        &settings.preconditioner,
-        settings.preconditioner.as_ref().map_or(Some("none"), |spec| spec.word()),
-    ) {
+    let spec = settings.preconditioner.clone();
+    let mut metric = match (&spec, spec.as_ref().and_then(|spec| spec.word())) {
         (None, _) | (_, Some("none")) => Metric { rule: None, smoothing: None },
         (_, Some(word @ ("sensitivity" | "adaptive-sensitivity"))) => {
             require!(objective.data.model.is_linear(), at KEY, "{word} needs a linear forward model; use pseudo-hessian");
@@ -116,6 +114,7 @@ pub fn build<T: Real>(
             let rule = Sensitivity { inverse: adaptive.then(|| objective.declared()) };
             Metric::new(objective, rule)
         }
+        (_, Some(name)) if emission::NAMES.contains(&name) => emission::metric(name, settings, objective, context)?,
         (_, Some("pseudo-hessian")) => {
             Metric::new(objective, PseudoHessian { damping: *settings.damping.get_or_insert(1e-3) })
         }

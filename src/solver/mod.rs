@@ -3,6 +3,7 @@
 mod balance;
 mod choice;
 mod direct;
+pub mod emission;
 mod lbfgs;
 mod line_search;
 pub mod metric;

@@ -1,0 +1,10 @@
+//! The idx format.
+
+use std::path::Path;
+
+use super::Array;
+use crate::{Result, refuse};
+
+pub fn open(path: &Path) -> Result<Array> {
+    refuse!("{} cannot be read yet", path.display())
+}

@@ -1,0 +1,1 @@
+//! What PET and SPECT share.
