@@ -30,7 +30,11 @@ pub fn peer(python: &str, script: &str, arguments: &str) -> Vec<serde_json::Valu
     let interpreter = std::env::var(python).or(std::env::var("RESOLVENT_PYTHON")).unwrap_or("python3".into());
     let mut command = Command::new(interpreter);
     command.arg(cli::project("benches/peers").join(script)).args(arguments.split_whitespace());
-    command.env_remove("OPENBLAS_CORETYPE").env_remove("OPENBLAS_L2_SIZE").env("OMP_NUM_THREADS", "1").env("OPENBLAS_NUM_THREADS", "1");
+    command
+        .env_remove("OPENBLAS_CORETYPE")
+        .env_remove("OPENBLAS_L2_SIZE")
+        .env("OMP_NUM_THREADS", "1")
+        .env("OPENBLAS_NUM_THREADS", "1");
     let output = command.output().expect("Python can be started");
     if !output.status.success() {
         let reason = String::from_utf8_lossy(&output.stderr).lines().last().unwrap_or_default().to_owned();

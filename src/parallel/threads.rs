@@ -1,5 +1,7 @@
 //! Threads inside a rank. Only the main thread talks to other ranks.
 
+use std::sync::Mutex;
+
 use rayon::prelude::*;
 
 use super::Comm;
@@ -34,11 +36,17 @@ pub fn count() -> usize {
 /// Runs `work` on each task and adds up the results in order. `entries` is the size of the whole
 /// job in array entries, or work that takes as long; a small job stays on this thread.
 pub fn sum<I: Send>(entries: usize, tasks: impl Iterator<Item = I>, work: impl Fn(I) -> f64 + Sync) -> f64 {
+    let work: &(dyn Fn(I) -> f64 + Sync) = &work;
     if entries < WORTH_SHARING || count() == 1 {
         return tasks.map(work).sum();
     }
-    let results: Vec<f64> = tasks.collect::<Vec<_>>().into_par_iter().map(&work).collect();
-    results.into_iter().sum()
+    let tasks: Vec<_> = tasks.map(|task| Mutex::new(Some(task))).collect();
+    sum_on_pool(tasks.len(), &|index| tasks[index].lock().ok().and_then(|mut task| task.take()).map_or(0.0, work))
+}
+
+/// Not generic, so that the pool's machinery is compiled once and not for every loop.
+fn sum_on_pool(tasks: usize, work: &(dyn Fn(usize) -> f64 + Sync)) -> f64 {
+    (0..tasks).into_par_iter().map(work).collect::<Vec<_>>().into_iter().sum()
 }
 
 /// Runs `work` on each task; see [`sum`].

@@ -109,7 +109,8 @@ impl Folder {
     }
 
     pub fn file_names(&self) -> Vec<String> {
-        let mut names: Vec<_> = self.0.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> =
+            self.0.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
         names
     }
