@@ -7,6 +7,7 @@ mod progress;
 mod report;
 mod run;
 mod simulate;
+mod sweep;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -40,6 +41,8 @@ enum Command {
     Simulate(simulate::Arguments),
     /// Read every input, and print the problem and the memory per rank
     Check(check::Arguments),
+    /// Run every combination of some values, into STEM.sweep/
+    Sweep(sweep::Arguments),
     /// Draw results as one HTML page, or as a PNG
     Report(report::Arguments),
     /// Apply a fitted regression or CRF to new data
@@ -94,8 +97,9 @@ pub fn main() -> ExitCode {
     let started = Instant::now();
     let parsed = Cli::try_parse();
     // Before MPI starts, so that an early signal already means "checkpoint" and not "die".
-    let signalled =
-        matches!(parsed, Ok(Cli { command: Command::Run(_) })).then(progress::catch_signals).unwrap_or_default();
+    let signalled = matches!(parsed, Ok(Cli { command: Command::Run(_) | Command::Sweep(_) }))
+        .then(progress::catch_signals)
+        .unwrap_or_default();
     let world = World::join();
     let comm = world.as_ref().map_or(Comm::solo(), |world| world.comm().clone());
     let cli = match parsed {
@@ -116,6 +120,7 @@ pub fn main() -> ExitCode {
     let outcome = world.as_ref().map_err(Clone::clone).and_then(|_| match cli.command {
         Command::Run(arguments) => arguments.execute(&comm, started, signalled),
         Command::Simulate(arguments) => arguments.execute(&comm),
+        Command::Sweep(arguments) => arguments.execute(&comm, started, signalled),
         Command::Check(arguments) => arguments.execute(&comm),
         Command::Report(arguments) => arguments.execute(&comm),
         Command::Apply(arguments) => arguments.execute(&comm),

@@ -5,6 +5,7 @@ pub mod cfl;
 pub mod conll;
 pub mod dxchange;
 pub mod h5;
+pub mod history;
 pub mod idx;
 pub mod interfile;
 pub mod ismrmrd;

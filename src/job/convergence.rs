@@ -12,7 +12,7 @@ const SPACING: f64 = 1.05;
 /// A span is this many looks.
 const SPAN: usize = 4;
 /// A factor nearer 1 than this says little, and is taken as this.
-const SLOWEST: f64 = 0.95;
+const SLOWEST: f64 = 0.9;
 
 #[derive(Default)]
 pub struct Convergence {
@@ -48,12 +48,13 @@ impl Convergence {
         let size = sketch_distance(&sketch, &[]);
         if !size.is_finite() {
             self.estimate = f64::INFINITY;
-        } else if span >= 2 {
+        } else if span >= 3 {
             let (recent, earlier) =
                 (sketch_distance(looks[0], looks[span]), sketch_distance(looks[span], looks[2 * span]));
             let factor = (recent / earlier).min(SLOWEST);
-            // Never less than the last move, in case the solution is circling or is jostled by noise.
-            let left = (recent * factor / (1.0 - factor)).max(sketch_distance(looks[0], looks[1]));
+            // Never less than the last span's move: a solver that pauses, circles or is jostled by
+            // noise shows a small factor that says nothing of what is left.
+            let left = recent * (factor / (1.0 - factor)).max(1.0);
             self.estimate = if left == 0.0 { f64::MIN_POSITIVE } else { (left / size).min(f64::MAX) };
         }
     }

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use toml::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::result_file::FORMAT_VERSION;
 use super::settings::CONTINUING;
 use crate::Result;
 use crate::config::Config;
 use crate::error::InFile;
 use crate::formats::h5;
+use crate::formats::history::FORMAT_VERSION;
 use crate::parallel::Comm;
 
 /// Files are hashed in pieces of this size, which the ranks take in turn.

@@ -5,7 +5,7 @@ mod check;
 mod checkpoint;
 mod convergence;
 mod drive;
-mod history;
+
 mod identity;
 mod memory;
 mod metrics;
@@ -19,17 +19,18 @@ mod simulate;
 mod ssim;
 mod start;
 mod stream;
+pub mod sweep;
 
+pub use crate::formats::history::History;
 pub use assemble::Job;
 pub use check::{Derivatives, Findings, check};
 pub use drive::{Observer, Quiet, StopReason};
-pub use history::History;
 pub use output::Replace;
-pub use result_file::FORMAT_VERSION;
 pub use run::{Options, Outcome, run, run_with};
-pub use settings::Settings;
+pub use settings::{Settings, registered};
 pub use simulate::simulate;
 pub use ssim::ssim;
+pub use sweep::Sweep;
 
 /// Evaluates `$body` with `$problem` bound to an [`crate::physics::AnyProblem`] of either precision.
 macro_rules! in_either_precision {

@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
+use super::History;
 use super::Settings;
-use super::history::History;
 use super::metrics::{Metric, fit_scale, measure, moduli, picture};
 use crate::config::Config;
 use crate::field::{Field, Grid, Ledger, State};

@@ -11,12 +11,11 @@ use super::{History, Job, StopReason};
 use crate::config::Config;
 use crate::field::{Field, Ledger};
 use crate::formats::h5;
+use crate::formats::history::FORMAT_VERSION;
 use crate::parallel::Comm;
 use crate::physics::{Attachment, Contents, Description};
 use crate::timing::{self, Phase};
 use crate::{Error, Real, Result};
-
-pub const FORMAT_VERSION: u32 = 1;
 
 /// The root attributes that every file has.
 pub fn write_header(file: &File, config: &Config, identity: &Identity, comm: &Comm) -> Result<()> {

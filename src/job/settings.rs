@@ -152,8 +152,13 @@ impl Settings {
         build: impl FnOnce(&Setup<'_>) -> Result<P>,
     ) -> Result<P> {
         self.start_threads(comm);
+        let is_kaczmarz = config.word("solver.method").is_some_and(|method| method == "kaczmarz");
         let deal = |blocks: usize, preferred: usize| {
-            Ok(SubsetSettings::read(config, blocks, preferred)?.deal(blocks, comm.size(), self.seed))
+            Ok(SubsetSettings::read(config, blocks, if is_kaczmarz { blocks } else { preferred })?.deal(
+                blocks,
+                comm.size(),
+                self.seed,
+            ))
         };
         comm.agree(build(&Setup {
             config,

@@ -20,6 +20,8 @@ pub struct Term<T> {
     pub regulariser: Regulariser<T>,
     /// An analysis term's dual variable, which also warm-starts its prox.
     dual: Field<T>,
+    /// Working memory of the dual's size, for [`Penalty::add_normal`].
+    spare: Option<Field<T>>,
 }
 
 pub struct Penalty<T> {
@@ -77,6 +79,7 @@ impl<T: Real> Penalty<T> {
             weight,
             regulariser,
             dual: Field::declared(&self.grid, channels),
+            spare: None,
         });
     }
 
@@ -188,6 +191,29 @@ impl<T: Real> Penalty<T> {
         splits(&mut self.terms).map(|(analysis, ..)| analysis.norm_squared()).sum()
     }
 
+    /// The longest dual step that goes with this primal one.
+    pub fn dual_step(&mut self, step: f64, metric: Option<&Field<T>>) -> f64 {
+        1.0 / (step * self.norm_squared() * metric.map_or(1.0, Field::max_entry))
+    }
+
+    /// Declares the memory that [`Penalty::add_normal`] needs.
+    pub fn keep_spare_duals(&mut self) {
+        self.terms.iter_mut().for_each(|term| term.spare = Some(Field::declared(&self.grid, term.dual.channels())));
+    }
+
+    /// `out += factor K' K direction`, over the analysis terms.
+    pub fn add_normal(&mut self, direction: &Field<T>, factor: f64, out: &mut Field<T>) {
+        time(Phase::Regulariser, || {
+            for term in self.terms.iter_mut().filter(|term| term.weight > 0.0) {
+                if let (Regulariser::Analysis(analysis), Some(spare)) = (&mut term.regulariser, &mut term.spare) {
+                    spare.fill(0.0);
+                    analysis.ascend(spare, factor, direction, f64::INFINITY);
+                    analysis.adjoint(spare, out, true, &|_, _| {});
+                }
+            }
+        });
+    }
+
     /// A dual step on every analysis term.
     pub fn ascend(&mut self, step: f64, x: &Field<T>) {
         time(Phase::Regulariser, || {
@@ -211,9 +237,8 @@ impl<T: Real> Penalty<T> {
                 return;
             }
             self.descend(point, step, metric, out);
-            let norm_squared = self.norm_squared();
-            if norm_squared > 0.0 {
-                let dual_step = 1.0 / (step * norm_squared * metric.map_or(1.0, Field::max_entry));
+            if self.norm_squared() > 0.0 {
+                let dual_step = self.dual_step(step, metric);
                 for _ in 0..self.prox_iterations {
                     self.ascend(dual_step, out);
                     self.descend(point, step, metric, out);
@@ -225,6 +250,15 @@ impl<T: Real> Penalty<T> {
     /// The prox with the duals held as they are: that of the l1 and l2 terms and the bounds, at
     /// `point - step metric K' dual`.
     pub fn descend(&mut self, point: &Field<T>, step: f64, metric: Option<&Field<T>>, out: &mut Field<T>) {
+        self.shrink(point, step, metric, true, out);
+    }
+
+    /// The prox of the l1 and l2 terms and the bounds alone.
+    pub fn pointwise_prox(&mut self, point: &Field<T>, step: f64, out: &mut Field<T>) {
+        self.shrink(point, step, None, false, out);
+    }
+
+    fn shrink(&mut self, point: &Field<T>, step: f64, metric: Option<&Field<T>>, with_duals: bool, out: &mut Field<T>) {
         let [l1, l2] = self.pointwise_weights().map(T::of);
         let (limits, step) = (self.bounds.limits(&self.grid), T::of(step));
         let (point, metric) = (point.local(), metric.map(Field::local));
@@ -251,7 +285,7 @@ impl<T: Real> Penalty<T> {
                 },
             );
         };
-        pull_duals(&mut self.terms, out, false, &finish);
+        pull_duals(if with_duals { &mut self.terms } else { &mut [] }, out, false, &finish);
     }
 }
 
@@ -259,6 +293,7 @@ impl<T: Real> State<T> for Penalty<T> {
     fn declare<'a>(&'a mut self, ledger: &mut Ledger<'a, T>) {
         for (index, term) in self.terms.iter_mut().enumerate().filter(|(_, term)| term.dual.channels() > 0) {
             let name = format!("dual_{index}");
+            term.spare.iter_mut().for_each(|spare| ledger.scratch("spare", spare));
             if self.differentiates_all {
                 ledger.scratch(&name, &mut term.dual)
             } else {

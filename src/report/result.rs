@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::panel::{Curves, Panel, Picture};
 use crate::error::InFile;
+use crate::formats::history::{FORMAT_VERSION, History};
 use crate::formats::{Array, h5};
-use crate::job::{FORMAT_VERSION, History};
 use crate::{Result, require};
 
 pub struct Summary {

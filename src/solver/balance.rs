@@ -7,6 +7,10 @@
 use crate::Real;
 use crate::field::{Field, Ledger, State, sketch_distance};
 
+/// The exponent of the first correction, and the factor by which it fades each round.
+const PULL: f64 = 0.3;
+const FADE: f64 = 0.99;
+
 pub struct Balance {
     pub value: f64,
     is_adaptive: bool,
@@ -14,10 +18,6 @@ pub struct Balance {
     anchor: Vec<f64>,
     dual_moved: f64,
     rounds: usize,
-}
-
-pub fn tunable(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
 }
 
 impl Balance {
@@ -49,10 +49,10 @@ impl Balance {
         }
         let sketch = x.sketch();
         let ratio = self.dual_moved.sqrt() / (primal_weight * sketch_distance(&sketch, &self.anchor));
-        tracing::debug!("balance {} ratio {ratio}", self.value);
+
         if ratio.is_normal() {
-            let pull = tunable("PULL", 0.5) * tunable("FADE", 0.97).powi(self.rounds as i32);
-            self.value *= (tunable("BIAS", 1.0) * ratio / self.value).clamp(0.1, 10.0).powf(pull);
+            let pull = PULL * FADE.powi(self.rounds as i32);
+            self.value *= (ratio / self.value).clamp(0.1, 10.0).powf(pull);
         }
         (self.anchor, self.dual_moved, self.rounds) = (sketch, 0.0, self.rounds + 1);
     }

@@ -1,18 +1,19 @@
 //! From settings to a solver: the default for each problem, and the combinations that are wrong.
 
 use super::direct::Direct;
-use super::lbfgs::Lbfgs;
 use super::metric::{self, Metric};
 use super::momentum::Momentum;
+use super::newton_cg::NewtonSettings;
 use super::proximal_gradient::ProximalGradient;
-use super::spdhg::Spdhg;
 use super::step_rule::{Rule, StepRule};
-use super::{Method, Solver, SolverSettings};
+use super::{Method, Solver, SolverSettings, cgls, lbfgs, newton_cg, spdhg, split_bregman, validity};
 use crate::config::Config;
 use crate::estimator::{Estimator, Full, Gradient, GrowingBatch, Saga, Sampling, Sgd, SubsetSettings, Subsets, Svrg};
+use crate::field::DataField;
 use crate::formats::ArraySpec;
 use crate::objective::Objective;
-use crate::{Real, Result, refuse, require};
+use crate::simd::update;
+use crate::{Real, Result};
 
 /// What a solver is built from, beside its own settings.
 pub struct Context<'a> {
@@ -40,18 +41,6 @@ impl Method {
     pub fn is_direct(self) -> bool {
         matches!(self, Self::Fbp | Self::ZeroFilled)
     }
-
-    /// The gradient estimators that it can use, its default first.
-    fn gradients(self) -> &'static [Gradient] {
-        use Gradient::*;
-        match self {
-            Self::Ista | Self::Fista => &[Full, Sgd, Sag, Saga, Svrg, Lsvrg, GrowingBatch],
-            Self::Lbfgs => &[Full, GrowingBatch],
-            Self::Osem => &[Sgd],
-            Self::Pdhg | Self::Fbp | Self::ZeroFilled => &[Full],
-            Self::Spdhg => &[],
-        }
-    }
 }
 
 /// Fills in the method and the gradient, where the config and the kind of problem have not.
@@ -72,32 +61,52 @@ pub fn complete<T: Real>(settings: &mut SolverSettings, objective: &mut Objectiv
             Method::Fista
         }
     });
-    settings.gradient = settings.gradient.or(method.gradients().first().copied());
+    settings.gradient = settings.gradient.or(validity::gradients(method).first().copied());
     method
 }
 
-fn check<T: Real>(method: Method, settings: &SolverSettings, objective: &mut Objective<T>) -> Result<()> {
-    let (name, loss) = (method.name(), objective.data.loss.traits());
-    if let Some(gradient) = settings.gradient.filter(|gradient| !method.gradients().contains(gradient)) {
-        let reason = match (method, gradient) {
-            (Method::Lbfgs, _) => {
-                "needs one sample for its line search and curvature pairs: use gradient = \"growing-batch\""
-            }
-            (Method::Pdhg, _) => "takes no gradient estimate: its stochastic form is method = \"spdhg\"",
-            _ => "takes no gradient estimate: leave solver.gradient out",
-        };
-        refuse!(at "solver.gradient", "{name} {reason}, or keep this gradient with method = \"fista\"");
+/// Weights each datum by one over its row's sum, which makes least squares SIRT's objective.
+fn weight_by_rows<T: Real>(objective: &mut Objective<T>) -> Result<()> {
+    let (mut ones, mut sums) = (objective.declared(), DataField::zeros(&objective.data.layout()));
+    ones.allocate();
+    ones.fill(1.0);
+    objective.uncounted(|objective| objective.data.predict(&ones, &objective.data.model.all_blocks(), &mut sums))?;
+    update(sums.local_mut(), [], |sum, []| if sum > T::zero() { sum.recip() } else { T::zero() });
+    objective
+        .data
+        .data
+        .weights
+        .iter()
+        .for_each(|own| update(sums.local_mut(), [own.local()], |weight, [own]| weight * own));
+    objective.data.data.weights = Some(sums);
+    Ok(())
+}
+
+/// Fills in the settings that make ISTA one of the classical methods.
+fn specialise<T: Real>(method: Method, settings: &mut SolverSettings, objective: &mut Objective<T>) -> Result<()> {
+    if matches!(method, Method::OsSirt | Method::Kaczmarz | Method::Sirt | Method::Pd3o)
+        && settings.decay.is_none()
+        && settings.gradient != Some(Gradient::GrowingBatch)
+        && (method, settings.gradient) != (Method::Pd3o, Some(Gradient::Sgd))
+    {
+        settings.step_rule.get_or_insert(Rule::Constant);
     }
-    if matches!(method, Method::Pdhg | Method::Spdhg) {
-        require!(objective.data.model.is_linear(), at "solver.method", "{name} needs a linear forward model; use lbfgs or fista");
-        require!(loss.convex, at "solver.method", "{name} needs a convex loss, and {} is not; use fista with gradient = \"svrg\", or the huber loss", loss.name);
-        require!(loss.has_conjugate, at "solver.method", "{name} needs the loss's conjugate prox, which {} lacks; use lbfgs or fista", loss.name);
-    } else if !method.is_direct() {
-        require!(loss.smooth, at "solver.method", "{name} needs the loss's gradient, and {} has none; use pdhg or spdhg, or the huber loss", loss.name);
-    }
-    if let (Method::Lbfgs, Some(regulariser)) = (method, objective.penalty.non_smooth()) {
-        let cure = if regulariser == "tv" { "give it a `smoothing`, or use" } else { "use" };
-        refuse!(at "solver.method", "{name} needs gradients, and the regulariser {regulariser} has none; {cure} fista");
+    match method {
+        Method::Osem => drop(settings.preconditioner.get_or_insert(ArraySpec("em".into()))),
+        Method::Sirt | Method::OsSirt => {
+            // With both scalings the largest curvature is 1.
+            let is_classical = settings.gradient == Some(Gradient::Full)
+                && objective.data.data.weights.is_none()
+                && !objective.penalty.has_smooth_part();
+            settings.step =
+                settings
+                    .step
+                    .or((is_classical && settings.preconditioner.is_none() && settings.step_scale.is_none())
+                        .then_some(1.0));
+            settings.preconditioner.get_or_insert(ArraySpec("sensitivity".into()));
+            weight_by_rows(objective)?;
+        }
+        _ => {}
     }
     Ok(())
 }
@@ -108,40 +117,57 @@ pub fn build<T: Real>(
     objective: &mut Objective<T>,
     context: &Context<'_>,
 ) -> Result<Box<dyn Solver<T>>> {
+    use Method::*;
     let method = complete(settings, objective, context.subsets.count.unwrap_or(1));
-    check(method, settings, objective)?;
-    require!(settings.smoothing.is_none() || method == Method::Lbfgs, at "solver.smoothing", "would move the optimum of a method with a prox; use lbfgs");
-    let has_momentum = method == Method::Fista && settings.gradient == Some(Gradient::Full);
-    if objective.penalty.norm_squared() > 0.0 && method != Method::Lbfgs {
-        objective.penalty.prox_iterations = *settings.prox_iterations.get_or_insert(if has_momentum { 5 } else { 1 });
+    validity::check(method, settings, objective)?;
+    specialise(method, settings, objective)?;
+    if matches!(method, Lbfgs | NewtonCg | Cgls) {
+        objective.penalty.differentiate_all();
+    } else if objective.penalty.norm_squared() > 0.0 && !matches!(method, Pd3o | Ladmm | SplitBregman) {
+        // Momentum and backtracking build on each step as if its prox were exact.
+        let is_whole = matches!(settings.gradient, Some(Gradient::Full | Gradient::GrowingBatch));
+        let needs_accuracy = is_whole && (method == Fista || matches!(settings.step_rule, Some(Rule::BarzilaiBorwein)));
+        objective.penalty.prox_iterations = *settings.prox_iterations.get_or_insert(if needs_accuracy { 5 } else { 1 });
     }
+    match method {
+        Fbp | ZeroFilled => return Ok(Box::new(Direct(objective.declared()))),
+        Pdhg | Ladmm => return Ok(Box::new(spdhg::Spdhg::new(objective, Subsets::whole(), settings)?)),
+        Spdhg => return Ok(Box::new(spdhg::Spdhg::new(objective, context.subsets(Sampling::Shuffle), settings)?)),
+        _ => {}
+    }
+    let (estimator, metric) = (estimator(settings, objective, context), metric::build(settings, objective, context)?);
     Ok(match method {
-        Method::Fbp | Method::ZeroFilled => Box::new(Direct(objective.declared())),
-        Method::Ista | Method::Fista | Method::Osem => {
-            if method == Method::Osem {
-                settings.preconditioner.get_or_insert(ArraySpec("em".into()));
-            }
-            let (estimator, metric) =
-                (estimator(settings, objective, context), metric::build(settings, objective, context)?);
+        Lbfgs => Box::new(lbfgs::Lbfgs::new(objective, estimator, metric, *settings.memory.get_or_insert(10))),
+        Cgls => Box::new(cgls::Cgls::new(objective, metric)),
+        NewtonCg => {
+            let fraction =
+                *settings.curvature_fraction.get_or_insert((32.0 / objective.data.stage.len() as f64).clamp(0.2, 1.0));
+            let newton = NewtonSettings {
+                fraction,
+                inner_iterations: *settings.inner_iterations.get_or_insert(20),
+                seed: context.seed,
+            };
+            Box::new(newton_cg::NewtonCg::new(objective, estimator, metric, newton))
+        }
+        SplitBregman => Box::new(split_bregman::SplitBregman::new(
+            objective,
+            metric,
+            settings.coupling,
+            *settings.inner_iterations.get_or_insert(4),
+        )),
+        _ => {
             let rule = step_rule(settings, objective, &metric)?;
-            let momentum = (method == Method::Fista).then(|| Momentum::new(objective));
-            Box::new(ProximalGradient::new(
+            let momentum = (method == Fista).then(|| Momentum::new(objective));
+            let solver = ProximalGradient::new(
                 objective,
                 estimator,
                 metric,
                 rule,
                 momentum,
                 *settings.average.get_or_insert(false),
-            ))
+            );
+            Box::new(if method == Pd3o { solver.with_pd3o(objective) } else { solver })
         }
-        Method::Lbfgs => {
-            objective.penalty.differentiate_all();
-            let (estimator, metric) =
-                (estimator(settings, objective, context), metric::build(settings, objective, context)?);
-            Box::new(Lbfgs::new(objective, estimator, metric, *settings.memory.get_or_insert(10)))
-        }
-        Method::Pdhg => Box::new(Spdhg::new(objective, Subsets::whole(), settings)?),
-        Method::Spdhg => Box::new(Spdhg::new(objective, context.subsets(Sampling::Shuffle), settings)?),
     })
 }
 
@@ -152,6 +178,9 @@ fn estimator<T: Real>(
 ) -> Box<dyn Estimator<T>> {
     match settings.gradient.unwrap_or(Gradient::Full) {
         Gradient::Full => Box::new(Full::default()),
+        Gradient::Sgd if settings.method == Some(Method::Kaczmarz) => {
+            Box::new(Sgd::new(context.subsets(Sampling::Importance)))
+        }
         Gradient::Sgd => Box::new(Sgd::new(context.subsets(Sampling::Shuffle))),
         // Their tables need independent draws: in a fixed or shuffled order they can diverge.
         gradient @ (Gradient::Sag | Gradient::Saga) => {
@@ -178,20 +207,13 @@ fn step_rule<T: Real>(
         || objective.data.loss.traits().curvature_bound.is_none()
         || objective.penalty.has_smooth_part();
     let rule = *settings.step_rule.get_or_insert(match gradient {
+        _ if settings.decay.is_some() => Rule::Decreasing,
         _ if settings.step.is_some() || metric.natural_step(0).is_some() => Rule::Constant,
         Sgd => Rule::Decreasing,
         GrowingBatch => Rule::Armijo,
-        Full if is_local => Rule::Armijo,
+        Full if is_local && settings.method != Some(Method::Pd3o) => Rule::Armijo,
         _ => Rule::Constant,
     });
-    require!(
-        rule != Rule::Armijo || matches!(gradient, Full | Sgd | GrowingBatch),
-        at "solver.step_rule", "armijo needs the gradient of the function that it searches, and a variance-reduced estimate is not; use constant, or gradient = \"growing-batch\""
-    );
-    require!(
-        rule != Rule::BarzilaiBorwein || (matches!(gradient, Full | Svrg | Lsvrg) && settings.method == Some(Method::Ista)),
-        at "solver.step_rule", "barzilai-borwein needs exact gradients from time to time, and no momentum; use ista with gradient = \"full\" or \"svrg\""
-    );
     let decay = if rule == Rule::Decreasing { *settings.decay.get_or_insert(0.1) } else { 0.0 };
     let scale = *settings.step_scale.get_or_insert(1.0);
     Ok(StepRule::new(objective, rule, settings.step, scale, decay, is_local))

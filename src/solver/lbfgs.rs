@@ -123,15 +123,9 @@ impl<T: Real> Solver<T> for Lbfgs<T> {
     }
 
     fn step(&mut self, objective: &mut Objective<T>) -> Result<Progress> {
-        let is_evaluated = self.value().is_some();
-        self.estimator.draw(&mut objective.data);
-        self.metric.refresh(objective, &self.current.x, self.estimator.blocks(), self.steps)?;
+        let norm =
+            self.current.redraw(objective, &mut *self.estimator, &mut self.metric, self.steps, &mut self.free)?;
         self.steps += 1;
-        if !is_evaluated {
-            self.current.evaluate(objective, &mut *self.estimator)?;
-        }
-        objective.penalty.bounds.mark_free(&self.current.x, &self.current.gradient, &mut self.free);
-        let norm = Field::sum([&self.current.gradient, &self.free], |[g, free]| (free * g).wide().powi(2)).sqrt();
         self.first_norm = self.first_norm.max(norm);
         // If the search fails along the quasi-Newton direction, it gets one more try downhill.
         while norm > 0.0 {
@@ -156,7 +150,7 @@ impl<T: Real> Solver<T> for Lbfgs<T> {
     }
 
     fn value(&self) -> Option<f64> {
-        Some(self.current.value).filter(|value| !value.is_nan() && self.estimator.is_exact())
+        self.current.exact_value(&*self.estimator)
     }
 }
 

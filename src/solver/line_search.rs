@@ -1,6 +1,7 @@
 //! A projected line search for L-BFGS and Newton-CG.
 
 use super::Progress;
+use super::metric::Metric;
 use crate::estimator::Estimator;
 use crate::field::{Field, Ledger, State};
 use crate::objective::Objective;
@@ -29,6 +30,31 @@ impl<T: Real> Point<T> {
             + objective.penalty.smooth_value(&self.x);
         objective.penalty.add_gradient(&self.x, &mut self.gradient);
         Ok(())
+    }
+
+    /// The objective, if it is known on all the data.
+    pub fn exact_value(&self, estimator: &dyn Estimator<T>) -> Option<f64> {
+        Some(self.value).filter(|value| !value.is_nan() && estimator.is_exact())
+    }
+
+    /// Starts step number `steps`: draws a sample, evaluates on it unless that is done, marks the
+    /// entries that may move, and returns the gradient's norm over them.
+    pub fn redraw(
+        &mut self,
+        objective: &mut Objective<T>,
+        estimator: &mut dyn Estimator<T>,
+        metric: &mut Metric<T>,
+        steps: usize,
+        free: &mut Field<T>,
+    ) -> Result<f64> {
+        let is_evaluated = self.exact_value(estimator).is_some();
+        estimator.draw(&mut objective.data);
+        metric.refresh(objective, &self.x, estimator.blocks(), steps)?;
+        if !is_evaluated {
+            self.evaluate(objective, estimator)?;
+        }
+        objective.penalty.bounds.mark_free(&self.x, &self.gradient, free);
+        Ok(Field::sum([&self.gradient, free], |[g, free]| (free * g).wide().powi(2)).sqrt())
     }
 
     /// Declares a point that does not outlive a step.

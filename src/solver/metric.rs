@@ -147,7 +147,7 @@ pub fn spread<T: Real>(diagonal: &mut Field<T>) {
     rest.chunks_mut(len.max(1)).for_each(|channel| channel.copy_from_slice(first));
 }
 
-/// `out = A[blocks]' 1`, over the entries that are fitted, with their weights.
+/// `out = A[blocks]' 1`, over the entries that are fitted, with their weights if `weighted`.
 pub fn sensitivity<T: Real>(
     objective: &mut Objective<T>,
     blocks: &[usize],
@@ -184,7 +184,7 @@ struct Sensitivity<T> {
 impl<T: Real> Preconditioner<T> for Sensitivity<T> {
     fn begin(&mut self, objective: &mut Objective<T>, x: &Field<T>, diagonal: &mut Field<T>) -> Result<()> {
         let inverse = self.inverse.as_mut().unwrap_or(diagonal);
-        sensitivity(objective, &objective.data.blocks(), true, inverse)?;
+        sensitivity(objective, &objective.data.blocks(), false, inverse)?;
         invert(inverse, 1e-3);
         spread(inverse);
         self.refresh(objective, x, &[], 1, diagonal)

@@ -1,17 +1,22 @@
 //! Optimisation methods. Each is one step; the job owns the loop.
 
 mod balance;
+mod cgls;
 mod choice;
+mod conjugate_gradient;
 mod direct;
 pub mod emission;
 mod lbfgs;
 mod line_search;
 pub mod metric;
 mod momentum;
+mod newton_cg;
 mod proximal_gradient;
 mod settings;
 mod spdhg;
+mod split_bregman;
 mod step_rule;
+mod validity;
 
 pub use choice::{Context, build, complete};
 pub use settings::{Method, SolverSettings};

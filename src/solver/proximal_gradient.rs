@@ -1,4 +1,4 @@
-//! ISTA and FISTA, under any gradient estimator.
+//! ISTA, FISTA and PD3O, under any gradient estimator.
 
 use super::metric::Metric;
 use super::momentum::Momentum;
@@ -23,6 +23,8 @@ pub struct ProximalGradient<T> {
     /// The point whose prox is taken, and the trial solution.
     search: Option<[Field<T>; 2]>,
     average: Option<Field<T>>,
+    /// For PD3O, the last step's x - t D g.
+    last_point: Option<Field<T>>,
     steps: usize,
 }
 
@@ -46,8 +48,29 @@ impl<T: Real> ProximalGradient<T> {
             gradient: field(),
             search,
             average: averages.then(field),
+            last_point: None,
             steps: 0,
         }
+    }
+
+    /// Makes it PD3O (Yan, 2018), which has one dual step in place of the prox's iterations, at
+    /// x + the change in x - t D g. Holds one more solution.
+    pub fn with_pd3o(self, objective: &Objective<T>) -> Self {
+        Self { last_point: Some(objective.declared()), ..self }
+    }
+
+    /// Takes the step, and spoils the gradient.
+    fn advance(&mut self, objective: &mut Objective<T>, step: f64) {
+        descend(&mut self.gradient, &self.x, step, &self.metric);
+        let (penalty, metric) = (&mut objective.penalty, self.metric.diagonal());
+        let Some(last) = &mut self.last_point else { return penalty.prox(&self.gradient, step, metric, &mut self.x) };
+        if self.steps > 0 {
+            last.update([&self.x, &self.gradient], |last, [x, point]| x + (point - last));
+            let dual_step = penalty.dual_step(step, metric);
+            penalty.ascend(dual_step, last);
+        }
+        penalty.descend(&self.gradient, step, metric, &mut self.x);
+        std::mem::swap(last, &mut self.gradient);
     }
 
     /// Halves the step until it is acceptable. `value` is the sampled function's, at x.
@@ -148,8 +171,7 @@ impl<T: Real> Solver<T> for ProximalGradient<T> {
         if self.rule.rule == Rule::Armijo || (self.rule.rule == Rule::BarzilaiBorwein && round == 1) {
             progress = self.backtrack(objective, step, value)?;
         } else {
-            descend(&mut self.gradient, &self.x, step, &self.metric);
-            objective.penalty.prox(&self.gradient, step, self.metric.diagonal(), &mut self.x);
+            self.advance(objective, step);
         }
         self.steps += 1;
         if let Some(average) = &mut self.average {
@@ -176,6 +198,7 @@ impl<T: Real> State<T> for ProximalGradient<T> {
         ledger.part("step_rule", &mut self.rule);
         self.momentum.iter_mut().for_each(|momentum| ledger.part("momentum", momentum));
         self.average.iter_mut().for_each(|average| ledger.field("average", average));
+        self.last_point.iter_mut().for_each(|last| ledger.field("last_point", last));
         self.search.iter_mut().flatten().for_each(|field| ledger.scratch("search", field));
     }
 }

@@ -13,9 +13,17 @@ use crate::{Result, require};
 pub enum Method {
     Ista,
     Fista,
+    Pd3o,
     Lbfgs,
+    NewtonCg,
+    Cgls,
     Pdhg,
     Spdhg,
+    Ladmm,
+    SplitBregman,
+    Sirt,
+    OsSirt,
+    Kaczmarz,
     Osem,
     Fbp,
     ZeroFilled,
@@ -51,6 +59,12 @@ pub struct SolverSettings {
     pub memory: Option<usize>,
     /// The dual step over the primal one, as a square root, in place of the adaptive balance.
     pub balance: Option<f64>,
+    /// Split Bregman's weight on its splits.
+    pub coupling: Option<f64>,
+    /// Conjugate gradient iterations in a step of Newton-CG or split Bregman, at most.
+    pub inner_iterations: Option<usize>,
+    /// The fraction of the gradient's blocks that Newton-CG takes its matrix from.
+    pub curvature_fraction: Option<f64>,
 }
 
 impl SolverSettings {
@@ -64,13 +78,20 @@ impl SolverSettings {
             ("damping", damping),
             ("snapshot_every", snapshot_every),
             ("balance", balance),
+            ("coupling", settings.coupling),
+            ("curvature_fraction", settings.curvature_fraction),
         ];
         for (name, value) in numbers {
             value.map(|value| positive(&format!("solver.{name}"), value)).transpose()?;
         }
-        for (name, count) in [("prox_iterations", settings.prox_iterations), ("memory", settings.memory)] {
+        for (name, count) in [
+            ("prox_iterations", settings.prox_iterations),
+            ("memory", settings.memory),
+            ("inner_iterations", settings.inner_iterations),
+        ] {
             require!(count.is_none_or(|count| (1..=1000).contains(&count)), at format!("solver.{name}"), "must be from 1 to 1000");
         }
+        require!(settings.curvature_fraction.is_none_or(|fraction| fraction <= 1.0), at "solver.curvature_fraction", "must be at most 1");
         Ok(settings)
     }
 }

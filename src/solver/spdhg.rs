@@ -4,7 +4,7 @@
 use super::balance::Balance;
 use super::metric::{invert, sensitivity, spread};
 use super::step_rule::penalty_lipschitz;
-use super::{Progress, Solver, SolverSettings};
+use super::{Method, Progress, Solver, SolverSettings};
 use crate::estimator::{Sampling, Subsets};
 use crate::field::{DataField, Field, Ledger, State};
 use crate::objective::Objective;
@@ -20,6 +20,9 @@ use crate::{Real, Result, refuse};
 ///
 /// where W is the data's weights, s = g / |A_i| and t = p / (g |A_i|) for a balance g. A smooth
 /// regulariser joins z by its gradient (Condat and Vu). Holds three solutions and the data's dual.
+///
+/// Linearised ADMM is the same iteration once its split variable is eliminated, with the
+/// regularisers' duals extrapolated beside the data's and not inside the prox.
 pub struct Spdhg<T> {
     subsets: Subsets,
     balance: Balance,
@@ -30,6 +33,8 @@ pub struct Spdhg<T> {
     y: DataField<T>,
     /// Pock and Chambolle's diagonal steps (2011): 1 / A 1 for the dual, 1 / A' 1 for the primal.
     diagonal: Option<(DataField<T>, Field<T>)>,
+    /// For linearised ADMM, K' p for the regularisers' duals p.
+    pull: Option<Field<T>>,
     smooth_lipschitz: f64,
     /// The typical size of the primal metric, to the power -1/2.
     primal_weight: f64,
@@ -61,6 +66,7 @@ impl<T: Real> Spdhg<T> {
             work,
             y: data(),
             diagonal,
+            pull: (settings.method == Some(Method::Ladmm)).then(|| objective.declared()),
             smooth_lipschitz: 0.0,
             primal_weight: 1.0,
             dual_steps: Vec::new(),
@@ -95,7 +101,7 @@ impl<T: Real> Spdhg<T> {
         if objective.data.loss.traits().curvature_bound.is_none() && size > 0.0 {
             return 0.3 * (self.y.layout().global_len() as f64).sqrt() / size * self.dual_weight();
         }
-        super::balance::tunable("GUESS", 0.06) * count.sqrt().min(8.0) * norm * self.dual_weight().powi(2)
+        0.05 * count.sqrt().min(8.0) * norm * self.dual_weight().powi(2)
     }
 
     /// The typical size of the dual metric, to the power -1/2.
@@ -142,7 +148,9 @@ impl<T: Real> Solver<T> for Spdhg<T> {
         let stiffness =
             (0..subsets.count()).map(|subset| norm(subset) / subsets.probability(subset)).fold(0.0, f64::max);
         let sigma = T::of(self.balance.value / norm(subset));
-        let tau = 1.0 / (self.balance.value * stiffness + self.smooth_lipschitz);
+        // Duals that step beside the data's take half of the product of the step sizes.
+        let shares = if self.pull.is_some() && objective.penalty.norm_squared() > 0.0 { 2.0 } else { 1.0 };
+        let tau = 1.0 / (shares * self.balance.value * stiffness + self.smooth_lipschitz);
 
         let moved = objective.data.round_trip(x, subsets.blocks(subset), Some(work), |fit, block, prediction| {
             let (datum, y) = (fit.data.block(block), y.block_mut(block));
@@ -166,15 +174,26 @@ impl<T: Real> Solver<T> for Spdhg<T> {
         })?;
         z.add_scaled(1.0, work);
         let (ahead, step) = (T::of(1.0 / subsets.probability(subset)), T::of(tau));
-        if metric.is_none() && !objective.penalty.has_smooth_part() {
+        if metric.is_none() && self.pull.is_none() && !objective.penalty.has_smooth_part() {
             work.update([x, z], move |change, [x, z]| x - step * (z + ahead * change));
         } else {
             work.update([z], move |change, [z]| z + ahead * change);
             objective.penalty.add_gradient(x, work);
+            if let Some(pull) = &mut self.pull {
+                work.add_scaled(-1.0, pull);
+                let dual_step = objective.penalty.dual_step(tau, metric) * self.balance.value * stiffness * tau;
+                objective.penalty.ascend(dual_step, x);
+                objective.penalty.pull_duals(pull);
+                work.add_scaled(1.0, pull);
+            }
             metric.into_iter().for_each(|metric| work.update([metric], |pull, [metric]| metric * pull));
             work.update([x], move |pull, [x]| x - step * pull);
         }
-        objective.penalty.prox(work, tau, metric, x);
+        if self.pull.is_some() {
+            objective.penalty.descend(work, tau, metric, x)
+        } else {
+            objective.penalty.prox(work, tau, metric, x)
+        }
 
         self.balance.add_dual_step(moved);
         self.steps += 1;
@@ -199,6 +218,7 @@ impl<T: Real> State<T> for Spdhg<T> {
             ledger.data("dual_scales", dual);
             ledger.field("metric", primal);
         }
+        self.pull.iter_mut().for_each(|pull| ledger.field("pull", pull));
         ledger.number("smooth_lipschitz", &mut self.smooth_lipschitz);
         ledger.number("primal_weight", &mut self.primal_weight);
         ledger.count("steps", &mut self.steps);

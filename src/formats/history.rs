@@ -1,7 +1,10 @@
 //! The table of a run's progress.
 
+use super::h5;
 use crate::Result;
-use crate::formats::h5;
+
+/// The version of the layout of Resolvent's own files.
+pub const FORMAT_VERSION: u32 = 1;
 
 /// Columns of equal length. One that starts late or ends early is padded with NaN.
 #[derive(Clone, Debug, Default)]
