@@ -5,12 +5,14 @@ use hdf5::File;
 use super::{Array, h5};
 use crate::{Result, refuse};
 
-/// Frames are (view, row, column).
+/// A scan as a beamline stores it. Frames are (view, row, column).
 pub struct Exchange {
     pub data: Array,
     pub flats: Option<Array>,
     pub darks: Option<Array>,
-    pub angles_deg: Option<Vec<f64>>,
+    /// An error here matters only if the config gives no angles.
+    pub angles_deg: Option<Result<Vec<f64>>>,
+    pub pixel_size_mm: Option<f64>,
 }
 
 /// The scan in a file, if it has `/exchange/data`.
@@ -25,12 +27,13 @@ pub fn read(file: &File) -> Result<Option<Exchange>> {
         }
     };
     let Some(data) = frames("/exchange/data")? else { return Ok(None) };
-    let angles_deg = file.dataset("/exchange/theta").ok().map(angles_deg).transpose()?;
+    let angles_deg = file.dataset("/exchange/theta").ok().map(angles_deg);
     Ok(Some(Exchange {
         data,
         flats: frames("/exchange/data_white")?,
         darks: frames("/exchange/data_dark")?,
         angles_deg,
+        pixel_size_mm: None,
     }))
 }
 

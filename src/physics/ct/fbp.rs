@@ -1,4 +1,5 @@
-//! Filtered back projection for parallel beams (Kak and Slaney, chapter 3).
+//! Filtered back projection for parallel and fan beams (Kak and Slaney, chapter 3), and for cone
+//! beams (Feldkamp, Davis and Kress, J. Opt. Soc. Am. A 1, 1984).
 
 use std::f64::consts::PI;
 use std::sync::Arc;
@@ -7,15 +8,21 @@ use num_complex::Complex32;
 use rustfft::{Fft, FftPlanner};
 use serde::{Deserialize, Serialize};
 
+use super::divergent::{Cone, Fan, Pose, Rays, dot, norm};
+use super::orbit::Orbit;
 use super::parallel::{Geometry, Projector};
+use super::redundancy::Redundancy;
+use super::rig::Rig;
 use super::sinogram::{despeckle, fill_gaps};
+use super::split::Share;
 use super::stack::Resampling;
-use crate::field::DataField;
+use crate::field::{DataField, Grid};
 use crate::parallel::threads;
 use crate::simd::Level;
 
-/// Views filtered and back-projected together.
+/// The most views, and entries, that are filtered and back-projected together.
 const BATCH: usize = 32;
+const BATCH_ENTRIES: usize = 1 << 24;
 
 /// The window on the ramp filter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,34 +34,20 @@ pub enum Filter {
     Hann,
 }
 
-pub struct Fbp<'a> {
-    pub geometry: &'a Geometry,
+pub(super) struct Fbp<'a> {
+    pub rig: &'a Rig,
+    pub orbit: &'a Orbit,
+    pub grid: &'a Grid,
+    pub share: &'a Share,
     pub filter: Filter,
     /// The sample is wider than the detector, so rows do not fall to zero at their ends.
     pub truncated: bool,
     /// Outliers are expected.
     pub robust: bool,
-    pub rows_to_slices: Option<Resampling>,
 }
 
-/// The angle that each view stands for: half the gaps to its neighbours, over half a turn. A gap
-/// far wider than the others is a missing wedge, which its edge views must not stand for.
-fn angular_weights(angles: &[f64]) -> Vec<f64> {
-    let mut order: Vec<_> = angles.iter().map(|angle| angle.rem_euclid(PI)).zip(0..).collect();
-    order.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let next = |i: usize| order.get(i + 1).map_or(order[0].0 + PI, |view| view.0);
-    let gaps: Vec<_> = (0..order.len()).map(|i| next(i) - order[i].0).collect();
-    let mut sorted = gaps.clone();
-    sorted.sort_by(f64::total_cmp);
-    let limit = sorted.iter().rev().nth(1).filter(|&&second| second > 1e-9).map_or(PI, |second| 3.0 * second);
-    let mut weights = vec![0.0; angles.len()];
-    for (i, gap) in gaps.iter().enumerate() {
-        let half = if *gap > limit { limit / 6.0 } else { gap / 2.0 };
-        weights[order[i].1] += half;
-        weights[order[(i + 1) % order.len()].1] += half;
-    }
-    weights
-}
+/// Adds the filtered frames of some views to a volume.
+type BackProjection = Box<dyn FnMut(&[usize], &[f32], &mut [f32])>;
 
 /// The band-limited ramp, sampled in space so that it leaves no offset, and windowed.
 struct Ramp {
@@ -110,63 +103,99 @@ impl Ramp {
 }
 
 impl Fbp<'_> {
-    /// Adds the share of `views` to `volume`.
+    /// Adds the share of `views` to this rank's `volume`. Collective under the slab split.
     pub fn add(&self, sinogram: &DataField<f32>, views: &[usize], volume: &mut [f32]) {
-        let Geometry { shape, spacing, bins, pixel_size, centre, .. } = *self.geometry;
+        let (orbit, [rows, bins]) = (self.orbit, self.rig.detector);
+        let geometry = self.rig.geometry(self.grid);
+        let ([_, height, breadth], [_, dy, dx]) = (geometry.shape, geometry.spacing);
         // The filtered rows reach past the detector, and voxels in the corners need those tails.
-        let radius = (shape[0] as f64 * spacing[0]).hypot(shape[1] as f64 * spacing[1]) / (2.0 * pixel_size);
-        let needed = (radius - centre.min(bins as f64 - centre)).clamp(0.0, 2.0 * bins as f64) as usize + 1;
+        let radius = (height as f64 * dy).hypot(breadth as f64 * dx) / 2.0;
+        let spread = orbit.source.map_or(1.0, |[to_axis, _]| (1.0 - (radius / to_axis).powi(2)).max(0.01).sqrt());
+        let beyond = radius / (spread * orbit.pitch()) - orbit.centre.min(bins as f64 - orbit.centre);
+        let needed = beyond.clamp(0.0, 2.0 * bins as f64) as usize + 2;
         let extra = if self.truncated { needed.max(bins / 4) } else { needed };
         let width = bins + 2 * extra;
-        let projector = Projector::interpolating(
-            &Geometry { bins: width, centre: centre + extra as f64, ..self.geometry.clone() },
-            Level::current(),
-        );
-        let ramp = Ramp::new(width, pixel_size, self.filter, 0.5 * (pixel_size / spacing[0].min(spacing[1])).min(1.0));
-        let weights = angular_weights(&self.geometry.angles);
-        let slices = volume.len() / (shape[0] * shape[1]);
-        for views in views.chunks(BATCH) {
-            let mut filtered = vec![0.0; views.len() * slices * width];
-            let frames = views.iter().map(|&view| (sinogram.block(view), weights[view] as f32));
+        let ramp = Ramp::new(width, orbit.pixel_size, self.filter, 0.5 * (orbit.pitch() / dy.min(dx)).min(1.0));
+        let (redundancy, mut back) = (Redundancy::new(orbit, extra), self.back_projection(extra));
+        let (own, mut reached) = (self.share.own_rows.clone(), Vec::new());
+        for views in views.chunks((BATCH_ENTRIES / (rows * width)).clamp(1, BATCH)) {
+            let mut filtered = vec![0.0; views.len() * own.len() * width];
+            let frames = views.iter().map(|&view| (view, sinogram.block(view)));
+            let (poses, cleaning) = (&self.rig.poses, [self.robust, self.truncated]);
+            let first_row = (!self.rig.is_flat).then_some(own.start);
             threads::each(
                 8 * filtered.len(),
-                filtered.chunks_mut(slices * width).zip(frames),
-                |(rows, (frame, weight))| {
-                    for (row, measured) in rows.chunks_mut(width).zip(self.clean(frame, slices).chunks(bins)) {
-                        self.extend(measured, weight, row);
+                filtered.chunks_mut(own.len() * width).zip(frames),
+                |(rows, (view, frame))| {
+                    let weights = redundancy.weights(view);
+                    for (index, (row, measured)) in rows.chunks_mut(width).zip(frame.chunks(bins)).enumerate() {
+                        extend(measured, cleaning, row);
+                        row.iter_mut().zip(&weights).for_each(|(value, weight)| *value *= weight);
+                        slant(&poses[view], orbit, first_row.map_or(0, |first| first + index), extra, row);
                     }
                 },
             );
             threads::each(64 * filtered.len(), filtered.chunks_mut(16 * width), |rows| ramp.apply(rows, width));
-            projector.back(views, &filtered, volume);
-        }
-    }
-
-    /// A frame with no gaps or outliers, with one row for each slice.
-    fn clean(&self, frame: &[f32], slices: usize) -> Vec<f32> {
-        let bins = self.geometry.bins;
-        let mut frame = frame.to_vec();
-        for row in frame.chunks_mut(bins) {
-            fill_gaps(row);
-            if self.robust {
-                despeckle(row);
+            match &self.share.exchange {
+                Some(exchange) => back(views, exchange.spread(&filtered, width, &mut reached), volume),
+                None => back(views, &filtered, volume),
             }
         }
-        let Some(resampling) = &self.rows_to_slices else { return frame };
-        let mut resampled = vec![0.0; slices * bins];
-        resampling.apply(&frame, bins, false, &mut resampled);
-        resampled
     }
 
-    /// Puts the weighted row in the middle of a wider one. A truncated row falls smoothly to zero.
-    fn extend(&self, measured: &[f32], weight: f32, row: &mut [f32]) {
-        let (bins, extra) = (measured.len(), (row.len() - measured.len()) / 2);
-        row[extra..].iter_mut().zip(measured).for_each(|(out, value)| *out = weight * value);
-        let taper = if self.truncated { bins / 4 } else { 0 };
-        for step in 1..=taper {
-            let fall = (PI / 2.0 * step as f64 / taper as f64).cos() as f32;
-            row[extra - step] = fall * row[extra];
-            row[extra + bins - 1 + step] = fall * row[extra + bins - 1];
+    /// For frames of the rows that this rank's slices reach, with `extra` more columns at each end.
+    fn back_projection(&self, extra: usize) -> BackProjection {
+        let (Share { slices, rows, .. }, level) = (self.share, Level::current());
+        let (geometry, width) = (self.rig.geometry(self.grid).widened(extra), self.rig.detector[1] + 2 * extra);
+        if !self.rig.is_flat {
+            let mut cone = Cone::new(&geometry.part(slices.clone(), rows.clone()), level);
+            return Box::new(move |views, frames, volume| cone.interpolate(views, frames, volume));
         }
+        let mut back: BackProjection = if let Some(flat) = self.rig.parallel(self.grid) {
+            let projector =
+                Projector::interpolating(&Geometry { bins: width, centre: flat.centre + extra as f64, ..flat }, level);
+            Box::new(move |views, frames, volume| projector.back(views, frames, volume))
+        } else {
+            let fan = Fan::new(&geometry, level);
+            Box::new(move |views, frames, volume| fan.interpolate(views, frames, volume))
+        };
+        let [slice_axis, row_axis] = super::stack::axes(self.rig, self.grid);
+        let Some(resampling) = Resampling::between(row_axis, slice_axis) else { return back };
+        let (resampling, count) = (resampling.part(rows, slices), slices.len());
+        Box::new(move |views, frames, volume| {
+            let mut by_slice = vec![0.0; views.len() * count * width];
+            resampling.apply(frames, width, false, &mut by_slice);
+            back(views, &by_slice, volume);
+        })
+    }
+}
+
+/// Puts a row, with no gaps or outliers, in the middle of a wider one. A truncated row falls smoothly to zero.
+fn extend(measured: &[f32], [robust, truncated]: [bool; 2], row: &mut [f32]) {
+    let (bins, extra) = (measured.len(), (row.len() - measured.len()) / 2);
+    let middle = &mut row[extra..][..bins];
+    middle.copy_from_slice(measured);
+    fill_gaps(middle);
+    if robust {
+        despeckle(middle);
+    }
+    let taper = if truncated { bins / 4 } else { 0 };
+    for step in 1..=taper {
+        let fall = (PI / 2.0 * step as f64 / taper as f64).cos() as f32;
+        row[extra - step] = fall * row[extra];
+        row[extra + bins - 1 + step] = fall * row[extra + bins - 1];
+    }
+}
+
+/// Multiplies a widened row by the speed at which the source sweeps across each ray, over the
+/// source's distance from the detector. In a cone, that is the cosine weight over the magnification.
+fn slant(pose: &Pose, orbit: &Orbit, row: usize, extra: usize, values: &mut [f32]) {
+    let (Rays::From([x, y, _]), Some([_, to_detector])) = (pose.rays, orbit.source) else {
+        let cosine = orbit.axis_tilt_deg.to_radians().cos() as f32;
+        return values.iter_mut().for_each(|value| *value *= cosine);
+    };
+    for (column, value) in values.iter_mut().enumerate() {
+        let ray = pose.direction(row as f64, column as f64 - extra as f64);
+        *value *= (-dot([x, y, 0.0], ray) / (norm(ray) * to_detector)) as f32;
     }
 }

@@ -1,84 +1,223 @@
 //! Opening a scan: what its file supplies, with the config's keys on top.
 
-use super::Settings;
-use crate::config::Config;
-use crate::error::Blame;
-use crate::formats::{Array, ArraySpec, dxchange, h5};
-use crate::{Result, require};
+use std::path::{Path, PathBuf};
 
-/// (view, column) or (view, row, column): counts if there are flats, else line integrals.
-pub struct Frames {
-    pub data: Array,
-    pub flats: Option<Array>,
-    pub darks: Option<Array>,
-}
+use super::series;
+use super::settings::{Beam, Settings};
+use crate::config::{Auto, Config};
+use crate::error::{Blame, InFile};
+use crate::formats::dxchange::Exchange;
+use crate::formats::{Array, ArraySpec, dxchange, extension, h5, mat, nexus, xtekct};
+use crate::{Error, Result, refuse, require};
+
+const DATA: &str = "problem.data";
 
 #[derive(Default)]
 pub struct Scan {
-    pub frames: Option<Frames>,
+    /// (view, column) or (view, row, column): counts if there are flats or air columns, else line integrals.
+    pub data: Option<Array>,
+    pub flats: Option<Array>,
+    pub darks: Option<Array>,
     pub angles_deg: Option<Vec<f64>>,
-    pub pixel_size: Option<f64>,
-    pub centre: Option<f64>,
+    pub vectors: Option<Array>,
+    /// The config's keys, and the file's values for those that it leaves out.
+    pub settings: Settings,
     /// The shape and spacing that simulated data were made from.
     pub grid: Option<(Vec<usize>, Vec<f64>)>,
+    /// The file's lengths are in this unit.
+    pub unit: Option<&'static str>,
+    /// Why a header's frames are not there. It can still lend its geometry to a simulation.
+    pub missing: Option<Error>,
     /// The file's format says that the frames are counts.
-    holds_counts: bool,
+    pub holds_counts: bool,
 }
 
 impl Scan {
-    pub fn open(config: &Config, settings: &Settings) -> Result<Self> {
-        let mut scan = settings
-            .data
-            .as_ref()
-            .map(|spec| Self::from_file(config, spec))
-            .transpose()
-            .at("problem.data")?
-            .unwrap_or_default();
-        let open = |spec: &Option<ArraySpec>, key| spec.as_ref().map(|spec| spec.open(config, key)).transpose();
-        if let Some(angles) = open(&settings.angles_deg, "problem.angles_deg")? {
-            scan.angles_deg = Some(angles.read_list().at("problem.angles_deg")?);
+    pub fn open(config: &Config) -> Result<Self> {
+        let mut given: Settings = config.read_without("problem", &["kind"])?;
+        let open =
+            |spec: &Option<ArraySpec>, key| spec.as_ref().map(|spec| series::open(config, key, spec, &[])).transpose();
+        let (flats, darks) = (open(&given.flats, "problem.flats")?, open(&given.darks, "problem.darks")?);
+        let others: Vec<_> = flats.iter().chain(&darks).flat_map(|array| array.files.clone()).collect();
+        let has_angles = given.angles_deg.is_some() || given.vectors.is_some();
+        let from_file = given.data.as_ref().map(|spec| Self::from_file(config, spec, &others, has_angles));
+        let mut scan = from_file.transpose().at(DATA)?.unwrap_or_default();
+        scan.data.iter().flat_map(|data| &data.files).for_each(|path| config.note_input(DATA, path));
+        (scan.flats, scan.darks) = (flats.or(scan.flats), darks.or(scan.darks));
+        if let Some(spec) = &given.angles_deg {
+            scan.angles_deg = Some(spec.open(config, "problem.angles_deg")?.read_list().at("problem.angles_deg")?);
         }
-        scan.pixel_size = settings.pixel_size.or(scan.pixel_size);
-        let Some(frames) = &mut scan.frames else { return Ok(scan) };
-        frames.flats = open(&settings.flats, "problem.flats")?.or(frames.flats.take());
-        frames.darks = open(&settings.darks, "problem.darks")?.or(frames.darks.take());
-        let data = &frames.data;
-        data.files.iter().for_each(|path| config.note_input("problem.data", path));
-        require!(
-            matches!(data.shape().len(), 2 | 3) && data.components() == 1,
-            at "problem.data", "{} must be real, as (view, column) or (view, row, column); its shape is {:?}", data.name, data.shape()
-        );
-        require!(
-            frames.flats.is_some() || !(scan.holds_counts || frames.darks.is_some()),
-            at "problem.data", "{0} holds counts but there are no flats: give problem.flats, or if it holds line integrals write data = \"{0}\"", data.name
-        );
+        if let Some(spec) = &given.vectors {
+            scan.vectors = Some(spec.open(config, "problem.vectors")?);
+        }
+
+        let stated = &mut scan.settings;
+        given.beam = given.beam.or(stated.beam);
+        given.detector_shape = given.detector_shape.or(stated.detector_shape.take());
+        if given.pixel_size.is_some_and(|size| Some(size) != stated.pixel_size) {
+            scan.unit = None;
+        }
+        if given.beam() == Beam::Parallel {
+            (stated.source_to_axis, stated.source_to_detector, stated.axis_offset) = (None, None, None);
+        }
+        if scan.vectors.is_none() {
+            given.centre = given.centre.or(stated.centre);
+            for ((_, given), (_, stated)) in given.orbit_numbers().into_iter().zip(stated.orbit_numbers()) {
+                *given = given.or(*stated);
+            }
+        }
+        scan.settings = given;
         Ok(scan)
     }
 
-    fn from_file(config: &Config, spec: &ArraySpec) -> Result<Self> {
-        let path = spec.word().map(|word| config.locate("problem.data", word)).filter(|path| h5::is_hdf5(path));
-        let file = path.as_deref().map(h5::open).transpose()?;
-        if let Some(exchange) = file.as_ref().map(dxchange::read).transpose()?.flatten() {
-            path.iter().for_each(|path| config.note_input("problem.data", path));
-            let frames = Frames { data: exchange.data, flats: exchange.flats, darks: exchange.darks };
-            return Ok(Self {
-                frames: Some(frames),
-                angles_deg: exchange.angles_deg,
-                holds_counts: true,
-                ..Self::default()
-            });
+    /// Whether the frames are counts that can be turned into line integrals.
+    pub fn has_open_beam(&self) -> bool {
+        self.flats.is_some() || self.settings.air_columns.is_some()
+    }
+
+    /// Refuses frames that cannot become line integrals.
+    pub fn validate(&self, simulating: bool) -> Result<()> {
+        let Some(data) = &self.data else {
+            if let (Some(error), false) = (&self.missing, simulating) {
+                return Err(error.clone().at(DATA));
+            }
+            require!(simulating, at DATA, "is missing; name a scan, or add a [simulate] table");
+            let Some(key) = self.settings.preparation_key() else { return Ok(()) };
+            refuse!(at format!("problem.{key}"), "applies to stored frames, and there is no problem.data");
+        };
+        require!(
+            matches!(data.shape().len(), 2 | 3) && data.components() == 1,
+            at DATA, "{} must be real, as (view, column) or (view, row, column); its shape is {:?}", data.name, data.shape()
+        );
+        require!(
+            simulating || self.has_open_beam() || !(self.holds_counts || self.darks.is_some()),
+            at DATA, "{0} holds counts but there are no flats: give problem.flats (frames, or the count in air) or \
+            problem.air_columns, or if it holds line integrals write data = {{ file = \"{0}\", scale = 1 }}", data.name
+        );
+        Ok(())
+    }
+
+    fn from_file(config: &Config, spec: &ArraySpec, others: &[PathBuf], has_angles: bool) -> Result<Self> {
+        if let Some(path) = spec.word().map(|word| config.locate(DATA, word)).filter(|path| path.is_file()) {
+            config.note_input(DATA, &path);
+            let scan = match &*extension(&path) {
+                "xtekct" => Some(Self::nikon(&path)?),
+                "mat" => Self::helsinki(&path)?,
+                _ if h5::is_hdf5(&path) => Self::hdf5(&path, has_angles)?,
+                _ => None,
+            };
+            if let Some(scan) = scan {
+                return Ok(scan);
+            }
         }
-        let frames = Some(Frames { data: spec.open(config, "problem.data")?, flats: None, darks: None });
-        let Some(geometry) = file.and_then(|file| file.group("geometry").ok()) else {
-            return Ok(Self { frames, ..Self::default() });
+        let data = series::open(config, DATA, spec, others)?;
+        Ok(Self { holds_counts: data.white.is_some(), data: Some(data), ..Self::default() })
+    }
+
+    fn hdf5(path: &Path, has_angles: bool) -> Result<Option<Self>> {
+        let file = h5::open(path)?;
+        if let (Ok(geometry), Ok(data)) = (file.group("geometry"), file.dataset("data"))
+            && geometry.attr("solution_shape").is_ok()
+        {
+            return Self::simulated(h5::array(data)?, &geometry).map(Some).reading(path);
+        }
+        let exchange = dxchange::read(&file)?.map_or_else(|| nexus::read(&file), |exchange| Ok(Some(exchange)))?;
+        let Some(Exchange { data, flats, darks, angles_deg, pixel_size_mm }) = exchange else { return Ok(None) };
+        Ok(Some(Self {
+            data: Some(data),
+            flats,
+            darks,
+            angles_deg: angles_deg.filter(|_| !has_angles).transpose()?,
+            settings: Settings { pixel_size: pixel_size_mm, ..Settings::default() },
+            unit: pixel_size_mm.map(|_| "mm"),
+            holds_counts: true,
+            ..Self::default()
+        }))
+    }
+
+    /// What `resolvent simulate` wrote.
+    fn simulated(data: Array, geometry: &hdf5::Group) -> Result<Self> {
+        let beam = h5::text_attribute(geometry, "beam").unwrap_or_default();
+        let mut settings = Settings {
+            beam: Beam::ALL.into_iter().find(|known| known.name() == beam),
+            centre: h5::number_attribute(geometry, "centre").map(Auto::Given),
+            ..Settings::default()
+        };
+        settings.orbit_numbers().into_iter().for_each(|(key, value)| *value = h5::number_attribute(geometry, key));
+        let array = |name: &str| geometry.dataset(name).ok().map(h5::array).transpose();
+        Ok(Self {
+            data: Some(data),
+            angles_deg: array("angles_deg")?.map(|angles| angles.read_list()).transpose()?,
+            vectors: array("vectors")?,
+            grid: Some((geometry.attr("solution_shape")?.read_raw()?, geometry.attr("solution_spacing")?.read_raw()?)),
+            settings,
+            ..Self::default()
+        })
+    }
+
+    /// A struct with `sinogram` and `parameters`, as the University of Helsinki's scanner gives.
+    fn helsinki(path: &Path) -> Result<Option<Self>> {
+        let mut variables = mat::variables(path)?;
+        let mut names = variables.keys().filter_map(|name| name.strip_suffix("parameters.angles"));
+        let Some(name) = names.find(|name| variables.contains_key(&format!("{name}sinogram"))).map(String::from) else {
+            return Ok(None);
+        };
+        let data = variables.remove(&format!("{name}sinogram"));
+        require!(data.iter().all(|data| data.shape().len() == 2), "{}:{name}sinogram is not one slice", path.display());
+        let list = |key: &str| variables.get(&format!("{name}parameters.{key}")).map(Array::read_list).transpose();
+        let number = |key: &str| list(key).map(|list| list.map(|list| list[0]));
+        let settings = Settings {
+            beam: Some(Beam::Fan),
+            pixel_size: number("pixelSizePost")?.or(number("pixelSize")?),
+            source_to_axis: number("distanceSourceOrigin")?,
+            source_to_detector: number("distanceSourceDetector")?,
+            ..Settings::default()
+        };
+        Ok(Some(Self { data, angles_deg: list("angles")?, settings, unit: Some("mm"), ..Self::default() }))
+    }
+
+    fn nikon(path: &Path) -> Result<Self> {
+        let header = xtekct::read(path)?;
+        let (views, pattern) = (header.angles_deg.len(), header.folder.join(format!("{}*.tif", header.prefix)));
+        let is_view = |file: &PathBuf| {
+            let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+            stem.strip_prefix(&header.prefix).is_some_and(|number| number.parse::<usize>().is_ok())
+        };
+        let data = series::in_folder(&header.folder).and_then(|mut files| {
+            files.retain(is_view);
+            // The scanner may repeat the first view at the end.
+            require!(
+                (views..=views + 1).contains(&files.len()),
+                "{} lists {views} views, but {} files match {}",
+                path.display(),
+                files.len(),
+                pattern.display()
+            );
+            files.truncate(views);
+            series::stack(files, &pattern)
+        });
+        let settings = Settings {
+            beam: Some(Beam::Cone),
+            detector_shape: Some(header.detector.to_vec()),
+            pixel_size: Some(header.pixel_size),
+            centre: header.centre.map(Auto::Given),
+            centre_row: Some(header.centre_row),
+            source_to_axis: Some(header.source_to_axis),
+            source_to_detector: Some(header.source_to_detector),
+            axis_offset: Some(header.axis_offset),
+            detector_tilt_deg: Some(header.detector_tilt_deg),
+            axis_tilt_deg: Some(header.axis_tilt_deg),
+            ..Settings::default()
         };
         Ok(Self {
-            frames,
-            angles_deg: Some(h5::array(geometry.dataset("angles_deg")?)?.read_list()?),
-            pixel_size: h5::number_attribute(&geometry, "pixel_size"),
-            centre: h5::number_attribute(&geometry, "centre"),
-            grid: Some((geometry.attr("solution_shape")?.read_raw()?, geometry.attr("solution_spacing")?.read_raw()?)),
-            holds_counts: false,
+            missing: data.as_ref().err().cloned(),
+            data: data.ok(),
+            flats: Some(Array::from_values(&[1], 1, vec![header.white_level])?),
+            angles_deg: Some(header.angles_deg),
+            settings,
+            unit: Some("mm"),
+            holds_counts: true,
+            ..Self::default()
         })
     }
 }

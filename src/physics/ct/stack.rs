@@ -1,7 +1,17 @@
 //! A stack of slices seen by a stack of detector rows.
 
+use std::ops::Range;
+
+use super::divergent::Fan;
 use super::parallel::Projector;
+use super::rig::Rig;
+use crate::field::Grid;
 use crate::physics::Linear;
+
+/// The number and the spacing of the slices, and of the detector's rows at the axis.
+pub fn axes(rig: &Rig, grid: &Grid) -> [(usize, f64); 2] {
+    [(if grid.shape.len() == 3 { grid.shape[0] } else { 1 }, grid.spacing[0]), (rig.detector[0], rig.pitch)]
+}
 
 /// Linear interpolation from one evenly spaced axis to another with the same middle.
 pub struct Resampling {
@@ -30,6 +40,18 @@ impl Resampling {
         Some(Self { from, to, terms })
     }
 
+    /// The terms that take these sources to these targets.
+    pub fn part(mut self, sources: &Range<usize>, targets: &Range<usize>) -> Self {
+        self.terms.retain(|(target, source, _)| targets.contains(target) && sources.contains(source));
+        self.terms.iter_mut().for_each(|term| *term = (term.0 - targets.start, term.1 - sources.start, term.2));
+        Self { from: sources.len(), to: targets.len(), terms: self.terms }
+    }
+
+    /// The pairs of a source and a target that it joins.
+    pub fn links(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.terms.iter().map(|&(target, source, _)| (source, target))
+    }
+
     /// Resamples (view, row, bin) values along their rows, or applies the transpose.
     pub fn apply(&self, values: &[f32], bins: usize, transposed: bool, out: &mut [f32]) {
         let (from, to) = if transposed { (self.to, self.from) } else { (self.from, self.to) };
@@ -46,26 +68,43 @@ impl Resampling {
     }
 }
 
-/// Parallel rays stay in their plane, so a volume is projected slice by slice, and the slices'
-/// projections are interpolated to the detector's rows if those lie elsewhere.
-pub struct Stack {
-    pub projector: Projector,
-    pub bins: usize,
-    pub slices_to_rows: Option<Resampling>,
-}
-
-impl Linear<f32> for Stack {
+impl Linear<f32> for Projector {
     fn forward(&mut self, x: &[f32], views: &[usize], batch: &mut [f32]) {
-        let Some(resampling) = &self.slices_to_rows else { return self.projector.forward(x, views, batch) };
-        let mut by_slice = vec![0.0; views.len() * resampling.from * self.bins];
-        self.projector.forward(x, views, &mut by_slice);
-        resampling.apply(&by_slice, self.bins, false, batch);
+        Projector::forward(self, x, views, batch);
     }
 
     fn adjoint(&mut self, views: &[usize], batch: &[f32], out: &mut [f32]) {
-        let Some(resampling) = &self.slices_to_rows else { return self.projector.back(views, batch, out) };
-        let mut by_slice = vec![0.0; views.len() * resampling.from * self.bins];
-        resampling.apply(batch, self.bins, true, &mut by_slice);
-        self.projector.back(views, &by_slice, out);
+        self.back(views, batch, out);
+    }
+}
+
+impl Linear<f32> for Fan {
+    fn forward(&mut self, x: &[f32], views: &[usize], batch: &mut [f32]) {
+        Fan::forward(self, x, views, batch);
+    }
+
+    fn adjoint(&mut self, views: &[usize], batch: &[f32], out: &mut [f32]) {
+        self.back(views, batch, out);
+    }
+}
+
+/// A volume that is projected slice by slice, onto detector rows that lie elsewhere than the slices.
+pub struct Resampled {
+    pub projector: Box<dyn Linear<f32>>,
+    pub bins: usize,
+    pub slices_to_rows: Resampling,
+}
+
+impl Linear<f32> for Resampled {
+    fn forward(&mut self, x: &[f32], views: &[usize], batch: &mut [f32]) {
+        let mut by_slice = vec![0.0; views.len() * self.slices_to_rows.from * self.bins];
+        self.projector.forward(x, views, &mut by_slice);
+        self.slices_to_rows.apply(&by_slice, self.bins, false, batch);
+    }
+
+    fn adjoint(&mut self, views: &[usize], batch: &[f32], out: &mut [f32]) {
+        let mut by_slice = vec![0.0; views.len() * self.slices_to_rows.from * self.bins];
+        self.slices_to_rows.apply(batch, self.bins, true, &mut by_slice);
+        self.projector.adjoint(views, &by_slice, out);
     }
 }
