@@ -33,6 +33,14 @@ pub trait Floats: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     fn sum(self) -> f32;
 }
 
+/// A vector of `f64`, with half as many lanes.
+pub trait Doubles: Copy {
+    /// `self * factor + addend`
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// `minuend - self * factor`
+    fn neg_mul_add(self, factor: Self, minuend: Self) -> Self;
+}
+
 /// A vector of `i32`, with wrapping arithmetic.
 pub trait Integers: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> {
     fn and(self, other: Self) -> Self;
@@ -48,8 +56,10 @@ pub trait Simd: Copy + Send + Sync {
     const LANES: usize;
     type Floats: Floats;
     type Integers: Integers;
+    type Doubles: Doubles;
 
     fn splat(self, value: f32) -> Self::Floats;
+    fn splat_double(self, value: f64) -> Self::Doubles;
     fn splat_integer(self, value: i32) -> Self::Integers;
     /// Rounds toward zero.
     fn truncate(self, values: Self::Floats) -> Self::Integers;
@@ -67,6 +77,12 @@ pub trait Simd: Copy + Send + Sync {
     /// # Safety
     /// `LANES` values at `target` must be writable.
     unsafe fn write(self, target: *mut f32, values: Self::Floats);
+    /// # Safety
+    /// `LANES / 2` values at `source` must be readable.
+    unsafe fn read_doubles(self, source: *const f64) -> Self::Doubles;
+    /// # Safety
+    /// `LANES / 2` values at `target` must be writable.
+    unsafe fn write_doubles(self, target: *mut f64, values: Self::Doubles);
     /// # Safety
     /// `source[index]` must be readable for every lane.
     unsafe fn gather(self, source: *const f32, index: Self::Integers) -> Self::Floats;

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 use std::ops::{Add, Div, Mul, Sub};
 
-use super::{Floats, Integers, Simd};
+use super::{Doubles, Floats, Integers, Simd};
 
 const LANES: usize = 4;
 
@@ -71,10 +71,41 @@ impl Integers for Lanes<i32> {
     }
 }
 
+impl Doubles for [f64; 2] {
+    #[inline(always)]
+    fn mul_add(self, factor: Self, addend: Self) -> Self {
+        let fused = |i: usize| self[i].mul_add(factor[i], addend[i]);
+        std::array::from_fn(|i| if cfg!(target_arch = "aarch64") { fused(i) } else { self[i] * factor[i] + addend[i] })
+    }
+
+    #[inline(always)]
+    fn neg_mul_add(self, factor: Self, minuend: Self) -> Self {
+        [-self[0], -self[1]].mul_add(factor, minuend)
+    }
+}
+
 impl Simd for Portable {
     const LANES: usize = LANES;
     type Floats = Lanes<f32>;
     type Integers = Lanes<i32>;
+    type Doubles = [f64; 2];
+
+    #[inline(always)]
+    fn splat_double(self, value: f64) -> [f64; 2] {
+        [value; 2]
+    }
+
+    #[inline(always)]
+    unsafe fn read_doubles(self, source: *const f64) -> [f64; 2] {
+        // SAFETY: the caller vouches for the pointer.
+        unsafe { source.cast::<[f64; 2]>().read() }
+    }
+
+    #[inline(always)]
+    unsafe fn write_doubles(self, target: *mut f64, values: [f64; 2]) {
+        // SAFETY: the caller vouches for the pointer.
+        unsafe { target.cast::<[f64; 2]>().write(values) }
+    }
 
     #[inline(always)]
     fn splat(self, value: f32) -> Lanes<f32> {

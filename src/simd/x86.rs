@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 use std::ops::{Add, Div, Mul, Sub};
 
-use super::{Floats, Integers, Kernel, Simd};
+use super::{Doubles, Floats, Integers, Kernel, Simd};
 
 pub fn has_avx2() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
@@ -53,6 +53,8 @@ struct Avx2;
 struct F32x8(__m256);
 #[derive(Clone, Copy)]
 struct I32x8(__m256i);
+#[derive(Clone, Copy)]
+struct F64x4(__m256d);
 
 operators! { F32x8: Add add _mm256_add_ps; Sub sub _mm256_sub_ps; Mul mul _mm256_mul_ps; Div div _mm256_div_ps; }
 operators! { I32x8: Add add _mm256_add_epi32; Sub sub _mm256_sub_epi32; Mul mul _mm256_mullo_epi32; }
@@ -76,6 +78,13 @@ impl Floats for F32x8 {
     }
 }
 
+impl Doubles for F64x4 {
+    intrinsics! {
+        fn mul_add(self, factor: Self, addend: Self) -> Self = Self(_mm256_fmadd_pd(self.0, factor.0, addend.0));
+        fn neg_mul_add(self, factor: Self, minuend: Self) -> Self = Self(_mm256_fnmadd_pd(self.0, factor.0, minuend.0));
+    }
+}
+
 impl Integers for I32x8 {
     intrinsics! {
         fn and(self, other: Self) -> Self = Self(_mm256_and_si256(self.0, other.0));
@@ -90,9 +99,11 @@ impl Simd for Avx2 {
     const LANES: usize = 8;
     type Floats = F32x8;
     type Integers = I32x8;
+    type Doubles = F64x4;
 
     intrinsics! {
         fn splat(self, value: f32) -> F32x8 = F32x8(_mm256_set1_ps(value));
+        fn splat_double(self, value: f64) -> F64x4 = F64x4(_mm256_set1_pd(value));
         fn splat_integer(self, value: i32) -> I32x8 = I32x8(_mm256_set1_epi32(value));
         fn truncate(self, values: F32x8) -> I32x8 = I32x8(_mm256_cvttps_epi32(values.0));
         fn to_floats(self, values: I32x8) -> F32x8 = F32x8(_mm256_cvtepi32_ps(values.0));
@@ -108,6 +119,8 @@ impl Simd for Avx2 {
     intrinsics! {
         unsafe fn read(self, source: *const f32) -> F32x8 = F32x8(_mm256_loadu_ps(source));
         unsafe fn write(self, target: *mut f32, values: F32x8) -> () = _mm256_storeu_ps(target, values.0);
+        unsafe fn read_doubles(self, source: *const f64) -> F64x4 = F64x4(_mm256_loadu_pd(source));
+        unsafe fn write_doubles(self, target: *mut f64, values: F64x4) -> () = _mm256_storeu_pd(target, values.0);
         unsafe fn gather(self, source: *const f32, index: I32x8) -> F32x8 = F32x8(_mm256_i32gather_ps::<4>(source, index.0));
     }
 }
@@ -118,6 +131,8 @@ struct Avx512;
 struct F32x16(__m512);
 #[derive(Clone, Copy)]
 struct I32x16(__m512i);
+#[derive(Clone, Copy)]
+struct F64x8(__m512d);
 
 operators! { F32x16: Add add _mm512_add_ps; Sub sub _mm512_sub_ps; Mul mul _mm512_mul_ps; Div div _mm512_div_ps; }
 operators! { I32x16: Add add _mm512_add_epi32; Sub sub _mm512_sub_epi32; Mul mul _mm512_mullo_epi32; }
@@ -137,6 +152,13 @@ impl Floats for F32x16 {
     }
 }
 
+impl Doubles for F64x8 {
+    intrinsics! {
+        fn mul_add(self, factor: Self, addend: Self) -> Self = Self(_mm512_fmadd_pd(self.0, factor.0, addend.0));
+        fn neg_mul_add(self, factor: Self, minuend: Self) -> Self = Self(_mm512_fnmadd_pd(self.0, factor.0, minuend.0));
+    }
+}
+
 impl Integers for I32x16 {
     intrinsics! {
         fn and(self, other: Self) -> Self = Self(_mm512_and_si512(self.0, other.0));
@@ -151,9 +173,11 @@ impl Simd for Avx512 {
     const LANES: usize = 16;
     type Floats = F32x16;
     type Integers = I32x16;
+    type Doubles = F64x8;
 
     intrinsics! {
         fn splat(self, value: f32) -> F32x16 = F32x16(_mm512_set1_ps(value));
+        fn splat_double(self, value: f64) -> F64x8 = F64x8(_mm512_set1_pd(value));
         fn splat_integer(self, value: i32) -> I32x16 = I32x16(_mm512_set1_epi32(value));
         fn truncate(self, values: F32x16) -> I32x16 = I32x16(_mm512_cvttps_epi32(values.0));
         fn to_floats(self, values: I32x16) -> F32x16 = F32x16(_mm512_cvtepi32_ps(values.0));
@@ -167,6 +191,8 @@ impl Simd for Avx512 {
     intrinsics! {
         unsafe fn read(self, source: *const f32) -> F32x16 = F32x16(_mm512_loadu_ps(source));
         unsafe fn write(self, target: *mut f32, values: F32x16) -> () = _mm512_storeu_ps(target, values.0);
+        unsafe fn read_doubles(self, source: *const f64) -> F64x8 = F64x8(_mm512_loadu_pd(source));
+        unsafe fn write_doubles(self, target: *mut f64, values: F64x8) -> () = _mm512_storeu_pd(target, values.0);
         unsafe fn gather(self, source: *const f32, index: I32x16) -> F32x16 = F32x16(_mm512_i32gather_ps::<4>(index.0, source));
     }
 }
