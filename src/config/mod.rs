@@ -105,7 +105,7 @@ impl Config {
         serde_path_to_error::deserialize(value).map_err(|error| {
             let inner = error.path().to_string().replace('[', ".").replace(']', "");
             let key = format!("{key}.{}", inner.trim_matches('.'));
-            Error::input(explain(error.inner().message())).at(key.trim_matches('.'))
+            Error::input(explain(error.inner().message(), shared)).at(key.trim_matches('.'))
         })
     }
 
@@ -216,14 +216,14 @@ impl Config {
 }
 
 /// Puts serde's complaint in a config's terms, and suggests the nearest valid word.
-fn explain(message: &str) -> String {
+fn explain(message: &str, shared: &[&str]) -> String {
     let message = message
         .replace("unknown field", "unknown key")
         .replace("missing field", "missing key")
         .replace("unknown variant", "unknown value");
     let mut words = message.split('`').skip(1).step_by(2);
     let nearest = words.next().filter(|_| message.starts_with("unknown")).and_then(|typed| {
-        let likeness = words.map(|word| (strsim::jaro_winkler(typed, word), word));
+        let likeness = words.chain(shared.iter().copied()).map(|word| (strsim::jaro_winkler(typed, word), word));
         likeness.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0))
     });
     match nearest {

@@ -9,11 +9,11 @@ use crate::simd::vectorised;
 const BUCKETS: usize = 1024;
 
 impl<T: Real> Field<T> {
-    /// A count sketch of the unknowns: each entry is added to one bucket with a random sign.
+    /// A count sketch: each entry is added to one bucket with a random sign.
     /// It is exact for a field of up to 1024 entries. Collective.
     pub fn sketch(&self) -> Vec<f64> {
         let mut buckets = vec![0.0; BUCKETS];
-        for run in self.runs().into_iter().take(self.grid().components) {
+        for run in self.runs() {
             let (mut values, mut index) = (&self.local()[run.local..][..run.len], run.global);
             while !values.is_empty() {
                 let (lap, rest) = values.split_at(values.len().min(BUCKETS - index % BUCKETS));

@@ -191,6 +191,11 @@ impl<T: Real> Penalty<T> {
         splits(&mut self.terms).map(|(analysis, ..)| analysis.norm_squared()).sum()
     }
 
+    /// The duals' sketches, one after another.
+    pub fn dual_sketch(&self) -> Vec<f64> {
+        self.terms.iter().filter(|term| term.dual.channels() > 0).flat_map(|term| term.dual.sketch()).collect()
+    }
+
     /// The longest dual step that goes with this primal one.
     pub fn dual_step(&mut self, step: f64, metric: Option<&Field<T>>) -> f64 {
         1.0 / (step * self.norm_squared() * metric.map_or(1.0, Field::max_entry))

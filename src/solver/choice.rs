@@ -124,10 +124,13 @@ pub fn build<T: Real>(
     if matches!(method, Lbfgs | NewtonCg | Cgls) {
         objective.penalty.differentiate_all();
     } else if objective.penalty.norm_squared() > 0.0 && !matches!(method, Pd3o | Ladmm | SplitBregman) {
-        // Momentum and backtracking build on each step as if its prox were exact.
+        // Momentum and backtracking build on each step as if its prox were exact, and the
+        // prox of a regulariser with channels of its own, as TGV is, takes longer to become so.
+        let iterations = if objective.penalty.channels() > objective.data.model.grid().components { 30 } else { 5 };
         let is_whole = matches!(settings.gradient, Some(Gradient::Full | Gradient::GrowingBatch));
         let needs_accuracy = is_whole && (method == Fista || matches!(settings.step_rule, Some(Rule::BarzilaiBorwein)));
-        objective.penalty.prox_iterations = *settings.prox_iterations.get_or_insert(if needs_accuracy { 5 } else { 1 });
+        objective.penalty.prox_iterations =
+            *settings.prox_iterations.get_or_insert(if needs_accuracy { iterations } else { 1 });
     }
     match method {
         Fbp | ZeroFilled => return Ok(Box::new(Direct(objective.declared()))),

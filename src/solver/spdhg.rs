@@ -8,6 +8,7 @@ use super::{Method, Progress, Solver, SolverSettings};
 use crate::estimator::{Sampling, Subsets};
 use crate::field::{DataField, Field, Ledger, State};
 use crate::objective::Objective;
+use crate::regulariser::Regulariser;
 use crate::simd::{sum_over, update, vectorised};
 use crate::{Real, Result, refuse};
 
@@ -101,7 +102,13 @@ impl<T: Real> Spdhg<T> {
         if objective.data.loss.traits().curvature_bound.is_none() && size > 0.0 {
             return 0.3 * (self.y.layout().global_len() as f64).sqrt() / size * self.dual_weight();
         }
-        0.05 * count.sqrt().min(8.0) * norm * self.dual_weight().powi(2)
+        let for_data = 0.05 * count.sqrt().min(8.0) * norm * self.dual_weight().powi(2);
+        // A regulariser's dual grows to its weight at each voxel while x moves by a few per cent.
+        let weights =
+            objective.penalty.terms.iter().filter(|term| matches!(term.regulariser, Regulariser::Analysis(_)));
+        let for_penalty = 20.0 * weights.map(|term| term.weight).sum::<f64>() * (self.x.grid().voxels() as f64).sqrt()
+            / (count * norm * size);
+        if for_penalty.is_finite() && self.diagonal.is_none() { for_data.max(for_penalty.min(norm)) } else { for_data }
     }
 
     /// The typical size of the dual metric, to the power -1/2.
@@ -136,7 +143,7 @@ impl<T: Real> Solver<T> for Spdhg<T> {
         }
         self.smooth_lipschitz =
             penalty_lipschitz(objective, &self.x, self.diagonal.as_ref().map(|(_, primal)| primal))?;
-        self.balance.begin(&self.x, self.guess_balance(objective));
+        self.balance.begin(&self.x, &objective.penalty, self.guess_balance(objective));
         Ok(())
     }
 
@@ -195,10 +202,10 @@ impl<T: Real> Solver<T> for Spdhg<T> {
             objective.penalty.prox(work, tau, metric, x)
         }
 
-        self.balance.add_dual_step(moved);
         self.steps += 1;
-        if self.is_settled() {
-            self.balance.end_round(&self.x, self.primal_weight);
+        if self.balance.is_due(moved, self.steps, subsets.count()) {
+            let dual_weight = objective.penalty.dual_step(1.0, metric).powf(-0.5) / stiffness;
+            self.balance.correct(x, self.primal_weight * shares.sqrt(), &objective.penalty, dual_weight);
         }
         Ok(Progress::Continue)
     }

@@ -1,0 +1,47 @@
+CARGO ?= cargo
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+RESOLVENT := $(TARGET)/release/resolvent
+TOOLS := $(TARGET)/python-tools
+
+# Open MPI refuses to start as root, as in a container, or with more ranks than cores.
+MPIRUN := OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 \
+	PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe mpirun
+
+.PHONY: run test lint bench install build setup
+
+run: build
+	mkdir -p out
+	cd out && $(MPIRUN) -n 2 "$(RESOLVENT)" run ../configs/ct.toml --overwrite
+	cd out && "$(RESOLVENT)" report ct.result.h5 && "$(RESOLVENT)" report ct.result.h5 -o ct.png
+	@echo "The result is out/ct.result.h5; look at out/ct.png or out/ct.report.html"
+
+test: setup
+	$(CARGO) test --release --locked --no-fail-fast
+	"$(TARGET)/release/examples/rosenbrock"
+	cd "$(TARGET)/tmp" && rm -f linear.result.h5 && $(MPIRUN) -n 2 ../release/examples/linear
+
+lint: setup $(TOOLS)/bin/ruff
+	$(CARGO) fmt --check
+	$(CARGO) clippy --release --locked --all-targets -- -D warnings
+	$(CARGO) clippy --release --locked --all-targets --no-default-features -- -D warnings
+	"$(TOOLS)/bin/ruff" check .
+	"$(TOOLS)/bin/ruff" format --check .
+	"$(TOOLS)/bin/mypy" benches tests
+	shellcheck scripts/*.sh jobs/* .ci/run
+
+# The peers are Python programs: see docs/benchmarks.md. BENCH=ct runs one benchmark.
+bench: setup
+	$(CARGO) bench --locked $(if $(BENCH),--bench $(BENCH))
+
+install: setup
+	$(CARGO) install --locked --path .
+
+build: setup
+	$(CARGO) build --release --locked
+
+setup:
+	@sh scripts/setup.sh
+
+$(TOOLS)/bin/ruff:
+	python3 -m venv "$(TOOLS)"
+	"$(TOOLS)/bin/pip" install --quiet ruff==0.17.8 mypy==2.5.0 numpy
