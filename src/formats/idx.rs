@@ -1,10 +1,72 @@
-//! The idx format.
+//! IDX, the format of MNIST: two zero bytes, a type, a count of axes, their lengths and the values,
+//! all big-endian.
 
+use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 
-use super::Array;
-use crate::{Result, refuse};
+use super::raw::Sample;
+use super::{Array, Source, checked_len};
+use crate::error::InFile;
+use crate::{Result, refuse, require};
+
+/// A file's bytes, inflated if it is gzipped, as data sets for fitting often are.
+pub(super) fn inflated(path: &Path) -> Result<Vec<u8>> {
+    let bytes = std::fs::read(path).reading(path)?;
+    if !bytes.starts_with(&[0x1f, 0x8b]) {
+        return Ok(bytes);
+    }
+    let mut plain = Vec::new();
+    flate2::read::MultiGzDecoder::new(&bytes[..]).read_to_end(&mut plain).reading(path)?;
+    Ok(plain)
+}
+
+/// The values as they are stored, which for pictures is an eighth of their size as numbers.
+struct Body {
+    bytes: Vec<u8>,
+    shape: Vec<usize>,
+    sample: Sample,
+}
+
+impl Source for Body {
+    fn read(&self, region: &[Range<usize>]) -> Result<Vec<f64>> {
+        let (last, size) = (region.len() - 1, self.sample.size);
+        let mut lines = vec![0];
+        for (range, len) in region[..last].iter().zip(&self.shape) {
+            lines = lines.iter().flat_map(|line| range.clone().map(move |i| line * len + i)).collect();
+        }
+        let mut values = Vec::with_capacity(lines.len() * region[last].len());
+        for line in lines {
+            let start = line * self.shape[last] + region[last].start;
+            self.sample.decode(&self.bytes[start * size..][..region[last].len() * size], &mut values);
+        }
+        Ok(values)
+    }
+}
 
 pub fn open(path: &Path) -> Result<Array> {
-    refuse!("{} cannot be read yet", path.display())
+    parse(inflated(path)?).reading(path)
+}
+
+fn parse(mut bytes: Vec<u8>) -> Result<Array> {
+    let [0, 0, code, axes @ 1..=8, ..] = bytes[..] else { refuse!("it does not begin as an IDX file does") };
+    let sample: Sample = match code {
+        0x08 => "u1",
+        0x09 => "i1",
+        0x0b => ">i2",
+        0x0c => ">i4",
+        0x0d => ">f4",
+        0x0e => ">f8",
+        _ => refuse!("{code:#04x} is not a type of IDX value"),
+    }
+    .parse()?;
+    let header = 4 + 4 * usize::from(axes);
+    require!(bytes.len() >= header, "it ends inside its header");
+    let shape: Vec<_> = bytes[4..header].as_chunks().0.iter().map(|len| u32::from_be_bytes(*len) as usize).collect();
+    let needed = header + checked_len(&shape)? * sample.size;
+    require!(bytes.len() == needed, "it has {} bytes, but the shape {shape:?} needs {needed}", bytes.len());
+    bytes.drain(..header);
+    let mut array = Array::new(&shape, 1, Body { bytes, shape: shape.clone(), sample })?;
+    array.white = (code == 0x08 && axes >= 3).then_some(255.0);
+    Ok(array)
 }

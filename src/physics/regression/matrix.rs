@@ -1,0 +1,260 @@
+//! Rows of features, and their products with a table of weights that has one row a feature.
+
+use std::ops::Range;
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
+
+use crate::formats::sparse::Sparse;
+use crate::simd::{sum_over, update, vectorised};
+
+/// With fewer entries than this fraction, or fewer columns than this, compressed rows are faster.
+const SPARSE_FRACTION: f64 = 0.25;
+const NARROW: usize = 32;
+/// The most outputs that a sparse kernel keeps in registers.
+const STRIP: usize = 12;
+
+pub struct Matrix(Storage);
+
+enum Storage {
+    /// Row-major.
+    Dense { columns: usize, values: Vec<f64> },
+    /// Every index is below the count of columns. With no values, every entry is 1.
+    Sparse(Sparse),
+}
+
+fn suits_dense(rows: usize, columns: usize, entries: usize) -> bool {
+    columns >= NARROW && entries as f64 > SPARSE_FRACTION * rows as f64 * columns as f64
+}
+
+/// Calls `$kernel::<WIDTH, HAS_VALUES>` for a width that is known only at run time.
+macro_rules! for_width {
+    ($width:expr, $has_values:expr, $kernel:ident $arguments:tt) => {
+        for_width!($width, $has_values, $kernel $arguments, 1 2 3 4 5 6 7 8 9 10 11 12)
+    };
+    ($width:expr, $has_values:expr, $kernel:ident $arguments:tt, $($known:literal)+) => {
+        match ($width, $has_values) {
+            $(($known, true) => $kernel::<$known, true> $arguments,
+            ($known, false) => $kernel::<$known, false> $arguments,)+
+            _ => unreachable!("a strip is at most STRIP wide"),
+        }
+    };
+}
+
+impl Matrix {
+    /// Keeps the rows in whichever form is faster. No values stand for ones.
+    pub fn from_sparse(mut matrix: Sparse) -> Self {
+        let (rows, columns) = (matrix.rows(), matrix.columns);
+        assert!(matrix.indices.iter().all(|&index| (index as usize) < columns), "an entry lies outside the matrix");
+        if !matrix.values.is_empty() && suits_dense(rows, columns, matrix.indices.len()) {
+            let mut values = vec![0.0; rows * columns];
+            for (row, dense) in values.chunks_exact_mut(columns).enumerate() {
+                matrix.row(row).for_each(|(column, value)| dense[column] += value);
+            }
+            return Self(Storage::Dense { columns, values });
+        }
+        if matrix.values.iter().all(|&value| value == 1.0) {
+            matrix.values = Vec::new();
+        }
+        Self(Storage::Sparse(matrix))
+    }
+
+    /// As [`Matrix::from_sparse`], from values in row-major order.
+    pub fn from_dense(columns: usize, values: Vec<f64>) -> Self {
+        if suits_dense(values.len() / columns, columns, values.iter().filter(|&&value| value != 0.0).count()) {
+            return Self(Storage::Dense { columns, values });
+        }
+        let mut matrix = Sparse::new(columns);
+        values.chunks_exact(columns).for_each(|row| matrix.push_row(row.iter().copied().enumerate()));
+        Self::from_sparse(matrix)
+    }
+
+    pub fn rows(&self) -> usize {
+        match &self.0 {
+            Storage::Dense { columns, values } => values.len() / columns,
+            Storage::Sparse(matrix) => matrix.rows(),
+        }
+    }
+
+    pub fn columns(&self) -> usize {
+        match &self.0 {
+            Storage::Dense { columns, .. } | Storage::Sparse(Sparse { columns, .. }) => *columns,
+        }
+    }
+
+    /// The entries that are stored for some rows.
+    pub fn entries(&self, rows: Range<usize>) -> usize {
+        match &self.0 {
+            Storage::Dense { columns, .. } => rows.len() * columns,
+            Storage::Sparse(matrix) => matrix.starts[rows.end] - matrix.starts[rows.start],
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        match &self.0 {
+            Storage::Dense { values, .. } => size_of_val(&values[..]),
+            Storage::Sparse(Sparse { starts, indices, values, .. }) => {
+                size_of_val(&starts[..]) + size_of_val(&indices[..]) + size_of_val(&values[..])
+            }
+        }
+    }
+
+    /// Each column's sum of squares.
+    pub fn column_squares(&self) -> Vec<f64> {
+        let mut squares = vec![0.0; self.columns()];
+        match &self.0 {
+            Storage::Dense { columns, values } => {
+                values.chunks_exact(*columns).for_each(|row| update(&mut squares, [row], |sum, [a]| sum + a * a));
+            }
+            Storage::Sparse(Sparse { indices, values, .. }) => {
+                for (entry, &index) in indices.iter().enumerate() {
+                    squares[index as usize] += values.get(entry).map_or(1.0, |a| a * a);
+                }
+            }
+        }
+        squares
+    }
+
+    /// `scores = A[rows] weights`, where both have `outputs` columns.
+    pub fn multiply(&self, rows: Range<usize>, outputs: usize, weights: &[f64], scores: &mut [f64]) {
+        let (weights, scores) = (&weights[..self.columns() * outputs], &mut scores[..rows.len() * outputs]);
+        match &self.0 {
+            Storage::Dense { columns, values } if outputs == 1 => vectorised(
+                #[inline(always)]
+                || {
+                    for (row, score) in values[rows.start * columns..].chunks_exact(*columns).zip(scores) {
+                        *score = sum_over([row, weights], |[a, w]| a * w);
+                    }
+                },
+            ),
+            Storage::Dense { columns, values } => matmul(
+                MatMut::from_column_major_slice_mut(scores, outputs, rows.len()),
+                Accum::Replace,
+                MatRef::from_column_major_slice(weights, outputs, *columns),
+                MatRef::from_column_major_slice(
+                    &values[rows.start * columns..rows.end * columns],
+                    *columns,
+                    rows.len(),
+                ),
+                1.0,
+                Par::Seq,
+            ),
+            Storage::Sparse(matrix) => {
+                for first in (0..outputs).step_by(STRIP) {
+                    let (width, strip) =
+                        (STRIP.min(outputs - first), Strip { matrix, rows: rows.clone(), outputs, first });
+                    for_width!(width, !matrix.values.is_empty(), gather(strip, weights, scores));
+                }
+            }
+        }
+    }
+
+    /// `weights += A[rows]' scores`
+    pub fn add_transposed(&self, rows: Range<usize>, outputs: usize, scores: &[f64], weights: &mut [f64]) {
+        let (weights, scores) = (&mut weights[..self.columns() * outputs], &scores[..rows.len() * outputs]);
+        match &self.0 {
+            Storage::Dense { columns, values } if outputs == 1 => vectorised(
+                #[inline(always)]
+                || {
+                    for (row, &score) in values[rows.start * columns..].chunks_exact(*columns).zip(scores) {
+                        update(weights, [row], move |w, [a]| w + score * a);
+                    }
+                },
+            ),
+            Storage::Dense { columns, values } => matmul(
+                MatMut::from_column_major_slice_mut(weights, outputs, *columns),
+                Accum::Add,
+                MatRef::from_column_major_slice(scores, outputs, rows.len()),
+                MatRef::from_row_major_slice(&values[rows.start * columns..rows.end * columns], rows.len(), *columns),
+                1.0,
+                Par::Seq,
+            ),
+            Storage::Sparse(matrix) => {
+                for first in (0..outputs).step_by(STRIP) {
+                    let (width, strip) =
+                        (STRIP.min(outputs - first), Strip { matrix, rows: rows.clone(), outputs, first });
+                    for_width!(width, !matrix.values.is_empty(), scatter(strip, scores, weights));
+                }
+            }
+        }
+    }
+}
+
+/// Some rows of a matrix, and the outputs from `first` on.
+struct Strip<'a> {
+    matrix: &'a Sparse,
+    rows: Range<usize>,
+    outputs: usize,
+    first: usize,
+}
+
+impl Strip<'_> {
+    /// Calls `visit(place of the strip in the weights, value)` for each entry of a row.
+    #[inline(always)]
+    fn each_entry<const HAS_VALUES: bool>(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
+        let entries = self.matrix.starts[row]..self.matrix.starts[row + 1];
+        let places =
+            self.matrix.indices[entries.clone()].iter().map(|&index| index as usize * self.outputs + self.first);
+        if HAS_VALUES {
+            for (place, &value) in places.zip(&self.matrix.values[entries]) {
+                visit(place, value);
+            }
+        } else {
+            for place in places {
+                visit(place, 1.0);
+            }
+        }
+    }
+
+    fn check(&self, width: usize, weights: &[f64]) {
+        assert!(self.first + width <= self.outputs && weights.len() >= self.matrix.columns * self.outputs);
+    }
+}
+
+fn gather<const WIDTH: usize, const HAS_VALUES: bool>(strip: Strip<'_>, weights: &[f64], scores: &mut [f64]) {
+    strip.check(WIDTH, weights);
+    vectorised(
+        #[inline(always)]
+        move || {
+            for (row, scores) in strip.rows.clone().zip(scores.chunks_exact_mut(strip.outputs)) {
+                let mut sums = [0.0; WIDTH];
+                strip.each_entry::<HAS_VALUES>(
+                    row,
+                    #[inline(always)]
+                    |place, value| {
+                        // SAFETY: indices are below the count of columns, for which `check` found room.
+                        let own = unsafe { weights.as_ptr().add(place).cast::<[f64; WIDTH]>().read() };
+                        for k in 0..WIDTH {
+                            sums[k] += value * own[k];
+                        }
+                    },
+                );
+                scores[strip.first..][..WIDTH].copy_from_slice(&sums);
+            }
+        },
+    );
+}
+
+fn scatter<const WIDTH: usize, const HAS_VALUES: bool>(strip: Strip<'_>, scores: &[f64], weights: &mut [f64]) {
+    strip.check(WIDTH, weights);
+    vectorised(
+        #[inline(always)]
+        move || {
+            for (row, scores) in strip.rows.clone().zip(scores.chunks_exact(strip.outputs)) {
+                let mut pulled = [0.0; WIDTH];
+                pulled.copy_from_slice(&scores[strip.first..][..WIDTH]);
+                strip.each_entry::<HAS_VALUES>(
+                    row,
+                    #[inline(always)]
+                    |place, value| {
+                        // SAFETY: as in `gather`.
+                        let own = unsafe { &mut *weights.as_mut_ptr().add(place).cast::<[f64; WIDTH]>() };
+                        for k in 0..WIDTH {
+                            own[k] += value * pulled[k];
+                        }
+                    },
+                );
+            }
+        },
+    );
+}
