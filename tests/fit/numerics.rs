@@ -6,6 +6,7 @@ use resolvent::loss::Loss;
 use resolvent::loss::logistic::{Logistic, Multinomial, exp_negative};
 use resolvent::physics::crf::chain::inference::{Likelihood, forward_backward, viterbi};
 use resolvent::physics::crf::grid::belief;
+use resolvent::physics::regression::dense::Dense;
 use resolvent::physics::regression::matrix::Matrix;
 use resolvent::random::generator;
 
@@ -23,8 +24,10 @@ fn datum(observed: &[f64]) -> Datum<'_, f64> {
 #[test]
 fn products_match_a_triple_loop_in_every_storage() {
     let (rows, columns) = (23, 45);
-    let forms: [fn(f64) -> f64; 3] = [|a| a, |a| if a > 0.7 { a } else { 0.0 }, |a| f64::from(a > 0.7)];
-    for (form, outputs) in forms.into_iter().flat_map(|form| [1, 2, 3, 10, 12, 13, 29].map(|outputs| (form, outputs))) {
+    let forms: [fn(f64) -> f64; 3] = [|a| a, |a| if a > 0.8 { a } else { 0.0 }, |a| f64::from(a > 0.8)];
+    for (form, outputs) in
+        forms.into_iter().flat_map(|form| [1, 2, 3, 4, 10, 12, 13, 29].map(|outputs| (form, outputs)))
+    {
         let values: Vec<_> = uniform(rows * columns, 1.0, 1).into_iter().map(form).collect();
         let (weights, pulled) = (uniform(columns * outputs, 1.0, 2), uniform((rows - 4) * outputs, 1.0, 3));
         let (mut forward, mut back) = (vec![0.0; pulled.len()], weights.clone());
@@ -34,8 +37,9 @@ fn products_match_a_triple_loop_in_every_storage() {
                 back[entry % columns * outputs + k] += a * pulled[entry / columns * outputs + k];
             }
         }
-        let (matrix, mut scores, mut sums) =
-            (Matrix::from_dense(columns, values), vec![f64::NAN; pulled.len()], weights.clone());
+        let mut dense = Dense::with_room(rows, columns).unwrap();
+        dense.push_rows(&values);
+        let (matrix, mut scores, mut sums) = (Matrix::from_dense(dense), vec![f64::NAN; pulled.len()], weights.clone());
         matrix.multiply(4..rows, outputs, &weights, &mut scores);
         matrix.add_transposed(4..rows, outputs, &pulled, &mut sums);
         assert!(relative_error(&scores, &forward) < 1e-14 && relative_error(&sums, &back) < 1e-14, "{outputs} outputs");

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
+use super::dense::Dense;
 use super::matrix::Matrix;
 use super::targets::Labels;
 use super::{GENERATED, Settings, columns};
@@ -193,14 +194,13 @@ impl Dataset {
     /// Some runs of rows, in the form that is faster to multiply.
     pub fn take(&self, runs: &[Range<usize>]) -> Result<Matrix> {
         let Rows::Dense(array) = &self.rows else { return self.compress(runs).map(Matrix::from_sparse) };
-        let (mut values, mut region) = (Vec::new(), array.whole());
-        let len = runs.iter().map(Range::len).sum::<usize>() * self.features.count;
-        require!(values.try_reserve_exact(len).is_ok(), "{} does not fit in memory; use more ranks", array.name);
+        let mut dense = Dense::with_room(runs.iter().map(Range::len).sum(), self.features.count)?;
+        let mut region = array.whole();
         for run in runs {
             region[0] = run.clone();
-            values.extend(array.read::<f64>(&region)?);
+            dense.push_rows(&array.read(&region)?);
         }
-        Ok(Matrix::from_dense(self.features.count, values))
+        Ok(Matrix::from_dense(dense))
     }
 }
 

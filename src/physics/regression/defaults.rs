@@ -46,7 +46,7 @@ pub fn suggest_solver(config: &Config, unknowns: usize, damping: Option<f64>) {
     }
     let method = config.word("solver.method").unwrap_or_default();
     if method == "lbfgs" {
-        config.default("solver.memory", (MEMORY_ENTRIES / unknowns).clamp(6, 40));
+        config.default("solver.memory", (MEMORY_ENTRIES / unknowns).clamp(10, 40));
     }
     if let Some(damping) = damping.filter(|_| matches!(method.as_str(), "" | "lbfgs" | "fista" | "ista" | "newton-cg"))
     {

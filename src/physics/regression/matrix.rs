@@ -2,23 +2,20 @@
 
 use std::ops::Range;
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, MatMut, MatRef, Par};
-
+use super::dense::Dense;
 use crate::formats::sparse::Sparse;
-use crate::simd::{sum_over, update, vectorised};
+use crate::simd::{update, vectorised};
 
 /// With fewer entries than this fraction, or fewer columns than this, compressed rows are faster.
-const SPARSE_FRACTION: f64 = 0.25;
-const NARROW: usize = 32;
+const SPARSE_FRACTION: f64 = 0.15;
+const NARROW: usize = 8;
 /// The most outputs that a sparse kernel keeps in registers.
 const STRIP: usize = 12;
 
 pub struct Matrix(Storage);
 
 enum Storage {
-    /// Row-major.
-    Dense { columns: usize, values: Vec<f64> },
+    Dense(Dense),
     /// Every index is below the count of columns. With no values, every entry is 1.
     Sparse(Sparse),
 }
@@ -46,53 +43,60 @@ impl Matrix {
     pub fn from_sparse(mut matrix: Sparse) -> Self {
         let (rows, columns) = (matrix.rows(), matrix.columns);
         assert!(matrix.indices.iter().all(|&index| (index as usize) < columns), "an entry lies outside the matrix");
-        if !matrix.values.is_empty() && suits_dense(rows, columns, matrix.indices.len()) {
-            let mut values = vec![0.0; rows * columns];
-            for (row, dense) in values.chunks_exact_mut(columns).enumerate() {
-                matrix.row(row).for_each(|(column, value)| dense[column] += value);
+        let is_binary = matrix.values.iter().all(|&value| value == 1.0);
+        if !is_binary
+            && suits_dense(rows, columns, matrix.indices.len())
+            && let Ok(mut dense) = Dense::with_room(rows, columns)
+        {
+            for row in 0..rows {
+                let mut values = vec![0.0; columns];
+                matrix.row(row).for_each(|(column, value)| values[column] += value);
+                dense.push_rows(&values);
             }
-            return Self(Storage::Dense { columns, values });
+            return Self(Storage::Dense(dense));
         }
-        if matrix.values.iter().all(|&value| value == 1.0) {
+        if is_binary {
             matrix.values = Vec::new();
         }
         Self(Storage::Sparse(matrix))
     }
 
-    /// As [`Matrix::from_sparse`], from values in row-major order.
-    pub fn from_dense(columns: usize, values: Vec<f64>) -> Self {
-        if suits_dense(values.len() / columns, columns, values.iter().filter(|&&value| value != 0.0).count()) {
-            return Self(Storage::Dense { columns, values });
+    /// As [`Matrix::from_sparse`].
+    pub fn from_dense(dense: Dense) -> Self {
+        let entries = dense.rows().map(|row| row.iter().filter(|&&value| value != 0.0).count()).sum();
+        if suits_dense(dense.rows().len(), dense.columns(), entries) {
+            return Self(Storage::Dense(dense));
         }
-        let mut matrix = Sparse::new(columns);
-        values.chunks_exact(columns).for_each(|row| matrix.push_row(row.iter().copied().enumerate()));
+        let mut matrix = Sparse::new(dense.columns());
+        dense.rows().for_each(|row| matrix.push_row(row.iter().copied().enumerate()));
         Self::from_sparse(matrix)
     }
 
     pub fn rows(&self) -> usize {
         match &self.0 {
-            Storage::Dense { columns, values } => values.len() / columns,
+            Storage::Dense(dense) => dense.rows().len(),
             Storage::Sparse(matrix) => matrix.rows(),
         }
     }
 
     pub fn columns(&self) -> usize {
         match &self.0 {
-            Storage::Dense { columns, .. } | Storage::Sparse(Sparse { columns, .. }) => *columns,
+            Storage::Dense(dense) => dense.columns(),
+            Storage::Sparse(matrix) => matrix.columns,
         }
     }
 
     /// The entries that are stored for some rows.
     pub fn entries(&self, rows: Range<usize>) -> usize {
         match &self.0 {
-            Storage::Dense { columns, .. } => rows.len() * columns,
+            Storage::Dense(dense) => rows.len() * dense.columns(),
             Storage::Sparse(matrix) => matrix.starts[rows.end] - matrix.starts[rows.start],
         }
     }
 
     pub fn bytes(&self) -> usize {
         match &self.0 {
-            Storage::Dense { values, .. } => size_of_val(&values[..]),
+            Storage::Dense(dense) => dense.rows().map(size_of_val).sum(),
             Storage::Sparse(Sparse { starts, indices, values, .. }) => {
                 size_of_val(&starts[..]) + size_of_val(&indices[..]) + size_of_val(&values[..])
             }
@@ -103,8 +107,8 @@ impl Matrix {
     pub fn column_squares(&self) -> Vec<f64> {
         let mut squares = vec![0.0; self.columns()];
         match &self.0 {
-            Storage::Dense { columns, values } => {
-                values.chunks_exact(*columns).for_each(|row| update(&mut squares, [row], |sum, [a]| sum + a * a));
+            Storage::Dense(dense) => {
+                dense.rows().for_each(|row| update(&mut squares, [row], |sum, [a]| sum + a * a));
             }
             Storage::Sparse(Sparse { indices, values, .. }) => {
                 for (entry, &index) in indices.iter().enumerate() {
@@ -119,26 +123,7 @@ impl Matrix {
     pub fn multiply(&self, rows: Range<usize>, outputs: usize, weights: &[f64], scores: &mut [f64]) {
         let (weights, scores) = (&weights[..self.columns() * outputs], &mut scores[..rows.len() * outputs]);
         match &self.0 {
-            Storage::Dense { columns, values } if outputs == 1 => vectorised(
-                #[inline(always)]
-                || {
-                    for (row, score) in values[rows.start * columns..].chunks_exact(*columns).zip(scores) {
-                        *score = sum_over([row, weights], |[a, w]| a * w);
-                    }
-                },
-            ),
-            Storage::Dense { columns, values } => matmul(
-                MatMut::from_column_major_slice_mut(scores, outputs, rows.len()),
-                Accum::Replace,
-                MatRef::from_column_major_slice(weights, outputs, *columns),
-                MatRef::from_column_major_slice(
-                    &values[rows.start * columns..rows.end * columns],
-                    *columns,
-                    rows.len(),
-                ),
-                1.0,
-                Par::Seq,
-            ),
+            Storage::Dense(dense) => dense.multiply(rows, outputs, weights, scores),
             Storage::Sparse(matrix) => {
                 for first in (0..outputs).step_by(STRIP) {
                     let (width, strip) =
@@ -153,22 +138,7 @@ impl Matrix {
     pub fn add_transposed(&self, rows: Range<usize>, outputs: usize, scores: &[f64], weights: &mut [f64]) {
         let (weights, scores) = (&mut weights[..self.columns() * outputs], &scores[..rows.len() * outputs]);
         match &self.0 {
-            Storage::Dense { columns, values } if outputs == 1 => vectorised(
-                #[inline(always)]
-                || {
-                    for (row, &score) in values[rows.start * columns..].chunks_exact(*columns).zip(scores) {
-                        update(weights, [row], move |w, [a]| w + score * a);
-                    }
-                },
-            ),
-            Storage::Dense { columns, values } => matmul(
-                MatMut::from_column_major_slice_mut(weights, outputs, *columns),
-                Accum::Add,
-                MatRef::from_column_major_slice(scores, outputs, rows.len()),
-                MatRef::from_row_major_slice(&values[rows.start * columns..rows.end * columns], rows.len(), *columns),
-                1.0,
-                Par::Seq,
-            ),
+            Storage::Dense(dense) => dense.add_transposed(rows, outputs, scores, weights),
             Storage::Sparse(matrix) => {
                 for first in (0..outputs).step_by(STRIP) {
                     let (width, strip) =

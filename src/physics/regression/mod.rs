@@ -5,6 +5,7 @@ mod apply;
 mod columns;
 mod dataset;
 pub(super) mod defaults;
+pub mod dense;
 pub mod design;
 mod generated;
 mod kind;

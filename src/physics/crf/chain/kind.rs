@@ -14,11 +14,15 @@ use crate::field::{Data, Field};
 use crate::formats::conll::Corpus;
 use crate::loss::scale::ScaleRule;
 use crate::parallel::Comm;
-use crate::physics::regression::defaults::{l2_weight, suggest_l2, suggest_solver};
+use crate::physics::regression::defaults::{suggest_l2, suggest_solver};
 use crate::physics::regression::matrix::Matrix;
 use crate::physics::regression::{Applied, DATA, Predictions, everywhere, held_out, names};
 use crate::physics::{Attachment, Contents, Fit, Kind, Model};
 use crate::{Result, require};
+
+/// The preconditioner only holds back attributes that are on more than about this fraction of the
+/// tokens. A rare one's curvature is that of the l2 term, whatever its count.
+const DAMPING: f64 = 0.2;
 
 /// Sentences that are ready to be tagged.
 pub struct Sentences {
@@ -61,8 +65,6 @@ pub struct Chain {
     pub labels: Vec<String>,
     pub attributes: Vec<String>,
     pub places: Rc<[u32]>,
-    /// The largest entry of the pseudo-Hessian.
-    pub peak: f64,
     /// This rank's share.
     pub test: Option<Sentences>,
 }
@@ -70,8 +72,8 @@ pub struct Chain {
 impl Kind<f64> for Chain {
     fn suggest(&mut self, config: &Config, _: &mut Model<f64>, _: &Data<f64>) -> Result<ScaleRule> {
         suggest_l2(config, 2.0);
-        // Near the optimum a token's curvature, p (1 - p), is about a hundredth.
-        suggest_solver(config, self.places.len(), Some((100.0 * l2_weight(config)).max(1.0) / self.peak));
+        suggest_solver(config, self.places.len(), Some(DAMPING));
+        config.default("stop.passes", 1000.0);
         config.default("stop.tolerance", 1e-2);
         Ok(ScaleRule::default())
     }

@@ -174,7 +174,6 @@ pub(super) fn build(setup: &Setup<'_>) -> Result<Problem<f64>> {
     let lengths =
         blocks.into_iter().map(|block| block.map(|sentence| corpus.tokens(sentence).len()).collect()).collect();
     problem.loss = Some(Box::new(Likelihood { labels, lengths }));
-    problem.kind =
-        Box::new(Chain { labels: names, attributes: attributes.names, places, peak: codes.len() as f64, test });
+    problem.kind = Box::new(Chain { labels: names, attributes: attributes.names, places, test });
     Ok(problem)
 }

@@ -21,6 +21,7 @@ use super::SHARED;
 use crate::error::Blame;
 use crate::field::{Data, DataField, Grid};
 use crate::formats::ArraySpec;
+use crate::formats::sparse::Sparse;
 use crate::loss::logistic::Logistic;
 use crate::physics::regression::design::{Design, WithDiagonal};
 use crate::physics::regression::matrix::Matrix;
@@ -57,16 +58,16 @@ fn features(noisy: &[f64], clean: &[f64], width: usize, pixel: usize) -> [f64; 4
 }
 
 /// The features and the labels of the pixels in some runs of the stack's rows.
-fn tabulate(images: &Images, runs: impl Iterator<Item = Range<usize>>) -> Result<(Vec<f64>, Vec<f64>)> {
+fn tabulate(images: &Images, runs: impl Iterator<Item = Range<usize>>) -> Result<(Sparse, Vec<f64>)> {
     let [_, height, width] = images.shape;
-    let (mut table, mut labels, mut held) = (Vec::new(), Vec::new(), (usize::MAX, Default::default()));
+    let (mut table, mut labels, mut held) = (Sparse::new(FEATURES.len()), Vec::new(), (usize::MAX, Default::default()));
     for row in runs.flatten() {
         if held.0 != row / height {
             held = (row / height, images.read(row / height)?);
         }
         let (noisy, clean) = &held.1;
         let pixels = row % height * width..(row % height + 1) * width;
-        table.extend(pixels.clone().flat_map(|pixel| features(noisy, clean, width, pixel)));
+        pixels.clone().for_each(|pixel| table.push_row(features(noisy, clean, width, pixel).into_iter().enumerate()));
         labels.extend(&clean[pixels]);
     }
     Ok((table, labels))
@@ -96,16 +97,17 @@ pub(super) fn build(setup: &Setup<'_>) -> Result<Problem<f64>> {
     config.record("problem", &settings);
     // The count and the sum of the noisy values that are off, and of those that are on.
     let mut sums = [[0.0; 2]; 2];
-    for (row, &label) in table.chunks_exact(FEATURES.len()).zip(&labels) {
+    for (pixel, &label) in labels.iter().enumerate() {
+        let value = table.row(pixel).find(|entry| entry.0 == 1).map_or(0.0, |entry| entry.1);
         let [count, sum] = &mut sums[label as usize];
-        (*count, *sum) = (*count + 1.0, *sum + row[1]);
+        (*count, *sum) = (*count + 1.0, *sum + value);
     }
     comm.sum_all(sums.as_flattened_mut());
     require!(sums.iter().all(|[count, _]| *count > 0.0), at DATA[1], "must have some pixels that are on, and some that are off");
 
     let mut observed = DataField::zeros(&layout);
     observed.local_mut().copy_from_slice(&labels);
-    let matrix = Matrix::from_dense(FEATURES.len(), table);
+    let matrix = Matrix::from_sparse(table);
     let bytes = comm.max(matrix.bytes() as f64) as usize;
     let design = Design::new(matrix, 1, false, &layout, 0);
     let physics = WithDiagonal::new(design.diagonal(), design, &layout);
