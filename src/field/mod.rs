@@ -9,6 +9,6 @@ mod vector;
 
 pub use data::{Data, DataField, DataLayout, Datum};
 pub use grid::{Grid, Split};
-pub use sketch::sketch_distance;
+pub use sketch::{Sketch, sketch_distance};
 pub use state::{Entry, Ledger, Run, State};
 pub use vector::Field;

@@ -40,6 +40,7 @@ type Split<'a, T> = (&'a mut dyn Analysis<T>, f64, &'a mut Field<T>);
 fn splits<T: Real>(terms: &mut [Term<T>]) -> impl Iterator<Item = Split<'_, T>> {
     terms.iter_mut().filter_map(|term| match &mut term.regulariser {
         Regulariser::Analysis(analysis) if term.weight > 0.0 => {
+            analysis.set_weight(term.weight);
             Some((&mut **analysis as &mut dyn Analysis<T>, term.weight, &mut term.dual))
         }
         _ => None,
@@ -73,14 +74,12 @@ impl<T: Real> Penalty<T> {
     }
 
     pub fn add(&mut self, name: &str, weight: f64, regulariser: Regulariser<T>) {
-        let channels = if let Regulariser::Analysis(analysis) = &regulariser { analysis.dual_channels() } else { 0 };
-        self.terms.push(Term {
-            name: name.to_owned(),
-            weight,
-            regulariser,
-            dual: Field::declared(&self.grid, channels),
-            spare: None,
-        });
+        let dual = if let Regulariser::Analysis(analysis) = &regulariser {
+            analysis.declare_dual(&self.grid)
+        } else {
+            Field::declared(&self.grid, 0)
+        };
+        self.terms.push(Term { name: name.to_owned(), weight, regulariser, dual, spare: None });
     }
 
     /// The channels of a solution: the unknowns, and those that regularisers add.
@@ -192,8 +191,8 @@ impl<T: Real> Penalty<T> {
     }
 
     /// The duals' sketches, one after another.
-    pub fn dual_sketch(&self) -> Vec<f64> {
-        self.terms.iter().filter(|term| term.dual.channels() > 0).flat_map(|term| term.dual.sketch()).collect()
+    pub fn dual_sketch(&mut self) -> Vec<f64> {
+        splits(&mut self.terms).flat_map(|(analysis, _, dual)| analysis.sketch(dual)).collect()
     }
 
     /// The longest dual step that goes with this primal one.
@@ -203,7 +202,7 @@ impl<T: Real> Penalty<T> {
 
     /// Declares the memory that [`Penalty::add_normal`] needs.
     pub fn keep_spare_duals(&mut self) {
-        self.terms.iter_mut().for_each(|term| term.spare = Some(Field::declared(&self.grid, term.dual.channels())));
+        self.terms.iter_mut().for_each(|term| term.spare = Some(term.dual.clone()));
     }
 
     /// `out += factor K' K direction`, over the analysis terms.

@@ -1,5 +1,6 @@
 //! Regularisers, by the form in which a solver can use them.
 
+mod compact_tv;
 pub mod differences;
 pub mod relative_difference;
 mod settings;
@@ -7,10 +8,12 @@ pub mod stencil;
 pub mod tv;
 pub mod wavelet;
 
+use std::rc::Rc;
+
 pub use settings::{RegulariserSettings, Weight};
 
 use crate::Real;
-use crate::field::Field;
+use crate::field::{Field, Grid};
 
 /// R(x), without its weight. Methods that take fields are collective.
 pub enum Regulariser<T> {
@@ -28,6 +31,19 @@ pub type Finish<'a, T> = &'a (dyn Fn(usize, &mut [T]) + Sync);
 /// R(x) = h(K x), with K linear and h a sum of norms. A dual variable lives where K x does.
 pub trait Analysis<T: Real> {
     fn dual_channels(&self) -> usize;
+
+    /// The dual variable, with no memory yet. One that stores it in a form of its own also needs
+    /// [`Analysis::set_weight`] and [`Analysis::sketch`].
+    fn declare_dual(&self, grid: &Rc<Grid>) -> Field<T> {
+        Field::declared(grid, self.dual_channels())
+    }
+
+    /// Gives the weight before the dual is used.
+    fn set_weight(&mut self, _weight: f64) {}
+
+    fn sketch(&self, dual: &Field<T>) -> Vec<f64> {
+        dual.sketch()
+    }
 
     /// Channels that this adds to the solution, and minimises over.
     fn extra_channels(&self) -> usize {

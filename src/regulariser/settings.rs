@@ -96,16 +96,19 @@ impl RegulariserSettings {
         let at = |name: &str| format!("{}.{name}", self.key);
         let is_pointwise = matches!(self.details, Details::L2 | Details::L1);
         require!(is_pointwise || grid.unpenalised == 0, at self.key, "{} needs a solution that is all image, with no intercept", self.name);
+        if let Details::Tv(TvSettings { axes: Some(axes), .. }) | Details::Tgv(TgvSettings { axes: Some(axes), .. }) =
+            &self.details
+        {
+            let count = grid.shape.len();
+            require!(!axes.is_empty() && axes.iter().all(|&axis| axis < count), at at("axes"), "must list some of the axes 0 to {}", count - 1);
+        }
         Ok(match &self.details {
             Details::Wavelet(settings) => wavelet::build(settings, config, &self.key, grid)?,
             Details::RelativeDifference(settings) => relative_difference::build(settings, config, &self.key, grid)?,
             Details::L2 => Regulariser::L2,
             Details::L1 if grid.components == 1 => Regulariser::L1,
             Details::L1 => Regulariser::Analysis(Box::new(tv::moduli(grid))),
-            Details::Tv(settings) => {
-                require!(settings.smoothing >= 0.0 && settings.smoothing.is_finite(), at at("smoothing"), "must not be negative");
-                Regulariser::Analysis(Box::new(tv::tv(grid, settings)))
-            }
+            Details::Tv(settings) => Regulariser::Analysis(tv::build(settings, config, &self.key, grid)?),
             Details::Tgv(settings) => {
                 positive(&at("ratio"), settings.ratio)?;
                 Regulariser::Analysis(Box::new(tv::tgv(grid, settings, first_channel)))

@@ -37,7 +37,7 @@ impl Balance {
         }
     }
 
-    pub fn begin<T: Real>(&mut self, x: &Field<T>, penalty: &Penalty<T>, guess: f64) {
+    pub fn begin<T: Real>(&mut self, x: &Field<T>, penalty: &mut Penalty<T>, guess: f64) {
         (self.primal_anchor, self.dual_anchor, self.data_moved, self.corrections) =
             (x.sketch(), penalty.dual_sketch(), 0.0, 0);
         if self.is_adaptive {
@@ -54,7 +54,7 @@ impl Balance {
 
     /// The weights turn distances in x, and in the regularisers' duals, into ones in the metrics of
     /// their steps at a balance of 1.
-    pub fn correct<T: Real>(&mut self, x: &Field<T>, primal_weight: f64, penalty: &Penalty<T>, dual_weight: f64) {
+    pub fn correct<T: Real>(&mut self, x: &Field<T>, primal_weight: f64, penalty: &mut Penalty<T>, dual_weight: f64) {
         let (primal, dual) = (x.sketch(), penalty.dual_sketch());
         let dual_moved = self.data_moved.sqrt().hypot(dual_weight * sketch_distance(&dual, &self.dual_anchor));
         let ratio = dual_moved / (primal_weight * sketch_distance(&primal, &self.primal_anchor));

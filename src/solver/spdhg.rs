@@ -143,7 +143,8 @@ impl<T: Real> Solver<T> for Spdhg<T> {
         }
         self.smooth_lipschitz =
             penalty_lipschitz(objective, &self.x, self.diagonal.as_ref().map(|(_, primal)| primal))?;
-        self.balance.begin(&self.x, &objective.penalty, self.guess_balance(objective));
+        let guess = self.guess_balance(objective);
+        self.balance.begin(&self.x, &mut objective.penalty, guess);
         Ok(())
     }
 
@@ -205,7 +206,7 @@ impl<T: Real> Solver<T> for Spdhg<T> {
         self.steps += 1;
         if self.balance.is_due(moved, self.steps, subsets.count()) {
             let dual_weight = objective.penalty.dual_step(1.0, metric).powf(-0.5) / stiffness;
-            self.balance.correct(x, self.primal_weight * shares.sqrt(), &objective.penalty, dual_weight);
+            self.balance.correct(x, self.primal_weight * shares.sqrt(), &mut objective.penalty, dual_weight);
         }
         Ok(Progress::Continue)
     }

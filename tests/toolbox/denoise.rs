@@ -84,3 +84,21 @@ fn pictures_go_in_and_out_as_png_and_tiff() {
         assert_eq!(folder.solve(1, &format!("problem.data=out.{name}")).solution(), values);
     }
 }
+
+#[test]
+fn a_compact_dual_gives_the_same_volume_and_resumes_exactly() {
+    let folder = Folder::with_job(
+        "problem.kind = 'denoise'\nsimulate = { truth = 'shepp-logan', noise = 0.3 }\nstop = { passes = 40, tolerance = 0 }\n\
+         solution = { shape = [7, 19, 21], spacing = [2, 1, 1.3] }\nregulariser = [{ kind = 'tv', weight = 0.05 }]",
+    );
+    for others in ["", "regulariser.1={kind='tgv',weight=0.02}"] {
+        let (plain, compact) = (folder.solve(1, others).solution(), format!("{others} regulariser.0.compact=true"));
+        for &ranks in [1].iter().chain(rank_counts(&[3])) {
+            let whole = folder.solve(ranks, &compact).solution();
+            assert!(relative_error(&whole, &plain) < 1e-4 && whole != plain, "{}", relative_error(&whole, &plain));
+            folder.solve(ranks, &format!("{compact} stop.passes=13"));
+            folder.succeed(ranks, &format!("run job.toml {compact}"));
+            assert_eq!(folder.open("job.result.h5").solution(), whole);
+        }
+    }
+}
