@@ -59,12 +59,48 @@ impl<'a, T: Real> Difference<'a, T> {
         Self { operation, factor: T::of(factor), values, halo, stride, period, continues: after.is_some() }
     }
 
+    /// Rows are short, so this runs straight across their ends and then takes back what that added.
+    #[inline(always)]
+    fn add_along_rows(&self, start: usize, out: &mut [T]) {
+        let Self { factor, values, period, .. } = *self;
+        let end = start + out.len();
+        let row_starts = (start.next_multiple_of(period).max(period)..=end).step_by(period);
+        if let Operation::Forward(_) = self.operation {
+            let len = end.min(values.len() - 1) - start;
+            update(&mut out[..len], [&values[start + 1..], &values[start..]], move |out, [a, b]| {
+                out + factor * (a - b)
+            });
+            for next in row_starts.filter(|&next| next > start && next < values.len()) {
+                out[next - 1 - start] -= factor * (values[next] - values[next - 1]);
+            }
+            return;
+        }
+        let first = start.max(1);
+        update(&mut out[first - start..], [&values[first - 1..], &values[first..]], move |out, [a, b]| {
+            out + factor * (a - b)
+        });
+        if start == 0 {
+            out[0] -= factor * values[0];
+        }
+        for next in row_starts {
+            if next > start {
+                out[next - 1 - start] += factor * values[next - 1];
+            }
+            if next < end {
+                out[next - start] -= factor * values[next - 1];
+            }
+        }
+    }
+
     /// Adds the result's entries from `start` on to `out`.
     #[inline(always)]
     pub fn add(&self, start: usize, out: &mut [T]) {
         let Self { factor, values, stride, period, .. } = *self;
         if self.operation == Operation::Identity {
             return update(out, [&values[start..]], move |out, [x]| out + factor * x);
+        }
+        if stride == 1 && period < values.len() {
+            return self.add_along_rows(start, out);
         }
         let end = start + out.len();
         for lap in (start / period * period..end).step_by(period) {

@@ -108,7 +108,11 @@ impl<T: Real> Spdhg<T> {
             objective.penalty.terms.iter().filter(|term| matches!(term.regulariser, Regulariser::Analysis(_)));
         let for_penalty = 20.0 * weights.map(|term| term.weight).sum::<f64>() * (self.x.grid().voxels() as f64).sqrt()
             / (count * norm * size);
-        if for_penalty.is_finite() && self.diagonal.is_none() { for_data.max(for_penalty.min(norm)) } else { for_data }
+        if for_penalty.is_finite() && self.diagonal.is_none() {
+            for_data.max(for_penalty.min(5.0 * norm))
+        } else {
+            for_data
+        }
     }
 
     /// The typical size of the dual metric, to the power -1/2.
@@ -174,6 +178,9 @@ impl<T: Real> Solver<T> for Spdhg<T> {
                     update(prediction, [y, dual_steps], |f, [y, step]| y + step * f);
                     fit.loss.conjugate_prox(datum, dual_steps, prediction);
                     prediction.iter_mut().zip(y).for_each(|(new, old)| (*new, *old) = (*new - *old, *new));
+                    if datum.weights.is_none() && dual_scales.is_none() {
+                        return sum_over([prediction], |[change]| change.wide() * change.wide());
+                    }
                     sum_over([prediction, dual_steps], |[change, step]| {
                         if step > T::zero() { change.wide().powi(2) * (sigma / step).wide() } else { 0.0 }
                     })
