@@ -28,6 +28,10 @@ pub trait Preconditioner<T: Real>: State<T> {
     fn natural_step(&self, _step: usize) -> Option<f64> {
         None
     }
+
+    /// May shorten entries of the gradient, but not change their signs, before a step of this
+    /// length from `x`. The optimum then stays a fixed point.
+    fn limit(&self, _x: &Field<T>, _diagonal: &Field<T>, _step: f64, _gradient: &mut Field<T>) {}
 }
 
 /// The identity, or a diagonal D; for L-BFGS, perhaps with a smoothing S, as D^1/2 S S D^1/2.
@@ -48,6 +52,10 @@ impl<T: Real> Metric<T> {
 
     pub fn natural_step(&self, step: usize) -> Option<f64> {
         self.rule.as_ref()?.0.natural_step(step)
+    }
+
+    pub fn limit(&self, x: &Field<T>, step: f64, gradient: &mut Field<T>) {
+        self.rule.iter().for_each(|(rule, diagonal)| rule.limit(x, diagonal, step, gradient));
     }
 
     pub fn refresh(&mut self, objective: &mut Objective<T>, x: &Field<T>, blocks: &[usize], step: usize) -> Result<()> {

@@ -171,6 +171,7 @@ impl<T: Real> Solver<T> for ProximalGradient<T> {
         if self.rule.rule == Rule::Armijo || (self.rule.rule == Rule::BarzilaiBorwein && round == 1) {
             progress = self.backtrack(objective, step, value)?;
         } else {
+            self.metric.limit(&self.x, step, &mut self.gradient);
             self.advance(objective, step);
         }
         self.steps += 1;
