@@ -239,6 +239,12 @@ impl<T: Real> Preconditioner<T> for PseudoHessian {
         }
         let (peak, damping) = (T::of(diagonal.max_entry()), T::of(self.damping));
         diagonal.update([], move |entry, []| (entry / peak + damping).recip());
+        if let Some(fixed) = &objective.penalty.bounds.fixed {
+            // A fixed entry never moves, so its curvature must not set the step.
+            crate::simd::update(diagonal.unknowns_mut(), [fixed.local()], |entry, [fixed]| {
+                if fixed.is_nan() { entry } else { T::of(1e-3) }
+            });
+        }
         spread(diagonal);
         Ok(())
     }
