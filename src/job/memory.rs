@@ -1,40 +1,55 @@
-//! The memory that a job needs, from its declared state.
+//! The memory that a job needs: its declared state, and what comes and goes beside it.
 
 use super::Job;
+use super::checkpoint::PIECE;
 use crate::field::{Ledger, Split};
+use crate::parallel::available_bytes;
 use crate::{Real, Result, require};
 
-/// The program, its libraries and MPI's buffers.
-const BASE_BYTES: usize = 30 << 20;
-
-/// The memory that this node can give, less than all of it under a batch system's limit.
-pub fn available_bytes() -> Option<usize> {
-    let read = |path: &str| std::fs::read_to_string(path).ok();
-    let meminfo = read("/proc/meminfo")?;
-    let total = meminfo.lines().next()?.split_whitespace().nth(1)?.parse::<usize>().ok()? * 1024;
-    let groups = read("/proc/self/cgroup").unwrap_or_default();
-    let group = std::path::Path::new(groups.lines().find_map(|line| line.strip_prefix("0::")).unwrap_or("/"));
-    let limits = group
-        .ancestors()
-        .filter_map(|group| read(&format!("/sys/fs/cgroup{}/memory.max", group.display()))?.trim().parse().ok());
-    Some(limits.fold(total, usize::min))
-}
+/// The program and its libraries, and what MPI adds.
+const BASE_BYTES: usize = 22 << 20;
+const MPI_BYTES: usize = 8 << 20;
+/// A linear physics predicts at most this many entries at once.
+const BATCH_ENTRIES: usize = 1 << 25;
+/// The allocator keeps freed blocks up to this size, rather than give them back to the system.
+const KEPT_BYTES: usize = 32 << 20;
 
 impl<T: Real> Job<T> {
     /// The peak bytes on rank 0, and on each other rank, if there were this many.
     pub fn memory(&mut self, ranks: usize, split: Split) -> [usize; 2] {
-        let (state, data_state) = Ledger::of(self).bytes();
+        let ((state, data_state), is_linear) = (Ledger::of(self).bytes(), self.objective.data.model.is_linear());
         let (grid, data) = (self.objective.data.model.grid(), &self.objective.data.data);
         let (one_solution, one_data) =
             (grid.components * grid.voxels() * size_of::<T>(), data.layout().global_len() * size_of::<T>());
-        let solution =
-            state + self.monitor.bytes() + self.objective.penalty.bounds.fixed.as_ref().map_or(0, |_| one_solution);
+        // The start is made beside the solution, and the power method holds two more, before the rest is touched.
+        let starting = one_solution * if self.method.is_direct() { 2 } else { 3 };
+        let fixed = self.objective.penalty.bounds.fixed.as_ref().map_or(0, |_| one_solution);
+        let solution = state.max(starting) + self.monitor.bytes() + fixed;
         let data =
             data_state + one_data * (1 + usize::from(data.weights.is_some()) + usize::from(data.offset.is_some()));
-        let shared = BASE_BYTES + self.description.workspace_bytes + data / ranks;
+
+        // Sensitivities and SAGA's sums pull all the data back through a batch of their own.
+        let word = |key: &str| self.config.word(key).unwrap_or_default();
+        let pulls_back =
+            word("solver.preconditioner").contains("sensitivity") || word("solver.gradient").starts_with("sag");
+        let (batches, batch) = (usize::from(is_linear) * (1 + usize::from(pulls_back)), BATCH_ENTRIES * size_of::<T>());
+        let (own, workspace) =
+            (BASE_BYTES + if ranks > 1 { MPI_BYTES } else { 0 } + data / ranks, self.description.workspace_bytes);
+        let saving = (PIECE * size_of::<T>()).min(one_solution.max(one_data)) * ranks.min(2);
+        let kept = |bytes: usize| if bytes <= KEPT_BYTES && !self.method.is_direct() { bytes } else { 0 };
         match split {
-            Split::Data => [shared + solution, shared + 2 * one_solution],
-            Split::Slab => [shared + solution / grid.shape[0] * grid.shape[0].div_ceil(ranks); 2],
+            Split::Data => {
+                let own = own + workspace + batches * batch.min(one_data / ranks);
+                let copies = if self.method.is_direct() { 1 } else { 3 };
+                [own + saving + solution + kept(one_solution), own + copies * one_solution]
+            }
+            Split::Slab => {
+                let slab = |bytes: usize| bytes / grid.shape[0] * grid.shape[0].div_ceil(ranks);
+                // Rays that cross slabs need their workspace again, for the rows that they exchange.
+                let working = (workspace * ranks.min(2) + batches * batch.min(one_data)) / ranks;
+                let own = own + working + slab(solution) + kept(slab(one_solution));
+                [own + saving, own]
+            }
         }
     }
 
@@ -45,21 +60,31 @@ impl<T: Real> Job<T> {
         let needed = node.sum(self.memory(comm.size(), grid.split)[usize::from(!comm.is_root())] as f64);
         let available = available_bytes().unwrap_or(usize::MAX);
         let mut fits = || {
-            let enough = (1..=grid.shape[0]).find(|&ranks| {
-                self.memory(ranks, if grid.shape.len() == 3 { Split::Slab } else { grid.split })[0] <= available
-            });
-            let advice = enough
-                .map_or("no number of ranks would do; choose a smaller grid or a leaner solver".into(), |ranks| {
-                    format!("{ranks} ranks would do, each on such a node")
-                });
             require!(
                 needed <= available as f64,
-                "the job needs {:.1} GB on this node, which has {:.1} GB; {advice}",
+                "the job needs {:.1} GB on this node, which has {:.1} GB; {}",
                 needed / 1e9,
-                available as f64 / 1e9
+                available as f64 / 1e9,
+                self.advice(available)
             );
             Ok(())
         };
         comm.agree(fits())
+    }
+
+    /// The fewest ranks that would do, with a node each.
+    fn advice(&mut self, available: usize) -> String {
+        let model = &self.objective.data.model;
+        let (most, split_for) =
+            (model.grid().shape[0].max(model.layout().blocks()).min(1 << 16), self.description.split_for.clone());
+        let Some(ranks) =
+            (1..=most).find(|&ranks| self.memory(ranks, split_for(ranks)).iter().all(|&bytes| bytes <= available))
+        else {
+            return "no number of ranks would do; choose a smaller grid or a leaner solver".into();
+        };
+        let is_forced = self.settings.parallel.split.is_some_and(|split| split != split_for(ranks));
+        let (plural, split) =
+            (if ranks == 1 { "" } else { "s" }, if is_forced { ", with parallel.split left out" } else { "" });
+        format!("{ranks} rank{plural} would do, each on such a node{split}")
     }
 }

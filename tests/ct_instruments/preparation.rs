@@ -40,13 +40,15 @@ fn cropping_and_binning_keep_the_geometry() {
 
 #[test]
 fn air_columns_remove_a_flickering_flux() {
-    let folder = PARALLEL.folder();
-    let clean: Vec<_> = folder.solve(1, FBP).solution().iter().map(|value| 0.02 * value).collect();
+    let (folder, lines) = (PARALLEL.folder(), PARALLEL.line_integrals());
     rewrite(&folder, &PARALLEL, |line, view, _| 900.0 * (1.0 + 0.3 * (view as f64 / 9.0).sin()) * (-0.02 * line).exp());
-    let error = |keys: &str| relative_error(&folder.solve(1, &format!("{FBP} {keys}")).solution(), &clean);
+    // At zero, the objective is half the prepared data's sum of squares.
+    let clean: f64 = lines.iter().map(|line| (0.02 * line).powi(2) / 2.0).sum();
+    let at_zero = "solver.method=lbfgs solution.initial=0 stop.passes=0";
+    let error = |keys: &str| (folder.solve(1, &format!("{at_zero} {keys}")).last("objective") / clean - 1.0).abs();
     assert!(error("problem.flats=900") > 0.01);
-    assert!(error("problem.flats=900 problem.air_columns=0:6,106:") < 1e-4);
-    assert!(error("problem.air_columns=0:6") < 1e-4);
+    assert!(error("problem.flats=900 problem.air_columns=0:6,106:") < 1e-5);
+    assert!(error("problem.air_columns=0:6") < 1e-5);
 }
 
 #[test]

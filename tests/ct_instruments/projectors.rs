@@ -73,11 +73,12 @@ fn random_geometry(random: &mut Generator, shape: [usize; 3], slant: f64) -> Geo
 
 #[test]
 fn every_kernel_applies_josephs_matrix_and_its_transpose() {
-    for seed in 0..60 {
+    for seed in 0..96 {
         let random = &mut generator(seed, "geometry", 0);
-        let slices = [1, 1, random.random_range(2..50), 170, random.random_range(2..50), 20][seed as usize % 6];
+        let slices =
+            [1, 1, random.random_range(2..50), 170, random.random_range(2..50), 20, 170, 40][seed as usize % 8];
         let shape = [slices, random.random_range(1..80), random.random_range(1..80)];
-        let geometry = random_geometry(random, shape, [0.0, 0.0, 0.0, 0.0, 0.3, 1.0][seed as usize % 6]);
+        let geometry = random_geometry(random, shape, [0.0, 0.0, 0.0, 0.0, 0.3, 1.0, 0.05, 0.9][seed as usize % 8]);
         geometry.validate().unwrap();
         let mut noise = |len: usize| (0..len).map(|_| random.random_range(-1f32..1.0)).collect::<Vec<_>>();
         let (x, y) = (noise(shape.iter().product()), noise(3 * geometry.detector[0] * geometry.detector[1]));

@@ -84,19 +84,27 @@ fn the_limited_angle_disc_comes_out_as_its_mask_lies() {
         job(&format!("data = {:?}", path.join("htc2022_ta_sparse_example.mat"))),
         read(&path.join("htc2022_ta_full_recon_fbp_seg.png")),
     );
-    let [fbp, solution] = ["solver.method=fbp", "stop.passes=100"]
+    let tv = "regulariser.0.kind=tv regulariser.0.weight=0.01 solution.lower=0 solver.gradient=svrg stop.passes=100";
+    let [fbp, solution] = ["solver.method=fbp", tv]
         .map(|method| folder.solve(1, &format!("solution.shape=[512,512] {method}")).solution());
     let (direct, iterative) = (matthews(&fbp, &mask), matthews(&solution, &mask));
     println!("Matthews correlation: {iterative:.3}, and {direct:.3} by FBP");
-    assert!(iterative > 0.75 && iterative > direct + 0.1);
-    for symmetry in 1..8 {
-        let moved = |i: usize| {
+    assert!(iterative > direct + 0.15);
+    // The disc's outline fits any orientation, so compare its material with its holes, well inside it.
+    let contrast = |symmetry: usize| {
+        let mut sums = [[0.0; 2]; 2];
+        for (i, value) in solution.iter().enumerate() {
             let [row, column] =
                 [(i / 512, 1), (i % 512, 2)].map(|(at, bit)| if symmetry & bit == 0 { at } else { 511 - at });
-            mask[if symmetry & 4 == 0 { 512 * row + column } else { 512 * column + row }]
-        };
-        assert!(matthews(&solution, &(0..mask.len()).map(moved).collect::<Vec<_>>()) < iterative - 0.1, "{symmetry}");
-    }
+            if (row as f64 - 255.5).hypot(column as f64 - 255.5) < 210.0 {
+                let sum = &mut sums
+                    [usize::from(mask[if symmetry & 4 == 0 { 512 * row + column } else { 512 * column + row }] > 0.0)];
+                *sum = [sum[0] + value, sum[1] + 1.0];
+            }
+        }
+        (sums[1][0] / sums[1][1]) / (sums[0][0] / sums[0][1]) - 1.0
+    };
+    assert!((1..8).all(|symmetry| contrast(0) > 2.0 * contrast(symmetry).abs()));
 }
 
 #[test]

@@ -71,6 +71,51 @@ fn a_cone_run_resumes_bit_for_bit_and_on_other_ranks() {
 }
 
 #[test]
+fn a_compact_tv_dual_gives_the_same_solution_on_slabs_and_resumes() {
+    let (folder, long) = (SMALL.folder(), format!("{SVRG} stop.passes=60 stop.tolerance=0"));
+    let [plain, unregularised] =
+        ["", "regulariser.0.weight=0"].map(|more| folder.solve(1, &format!("{long} {more}")).solution());
+    let compact = format!("{long} regulariser.0.compact=true");
+    for &ranks in [&[1], rank_counts(&[3])].concat().iter() {
+        let whole = folder.solve(ranks, &compact).solution();
+        let (error, effect) = (relative_error(&whole, &plain), relative_error(&unregularised, &plain));
+        assert!(error < 0.005 * effect, "{error} where TV does {effect}");
+        drop(folder.solve(ranks, &format!("{compact} stop.passes=30")));
+        folder.succeed(ranks, &format!("run job.toml {compact}"));
+        assert_eq!(folder.open("job.result.h5").solution(), whole);
+    }
+}
+
+/// The peak resident bytes of a command, from the last reading before it ends.
+#[cfg(target_os = "linux")]
+fn peak_bytes(mut command: std::process::Command) -> f64 {
+    let (mut child, mut peak) = (command.stderr(std::process::Stdio::null()).spawn().unwrap(), 0.0);
+    while child.try_wait().unwrap().is_none() {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+        peak = line.map_or(peak, |line| 1024.0 * line.trim_end_matches("kB").trim().parse::<f64>().unwrap());
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    assert!(child.wait().unwrap().success());
+    peak
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn check_predicts_the_peak_memory() {
+    let folder =
+        Folder::with_job("parallel.threads = 1\n[problem]\nkind = 'ct'\ndata = 'data.npy'\nangles_deg = [0, 50, 100]");
+    folder.write_array("data.npy", &[3, 40, 480], vec![1.0; 3 * 40 * 480]);
+    for solver in ["solver.method=fbp", SVRG] {
+        let arguments = format!("job.toml {solver} stop.passes=2 solution.padding=0");
+        let report = folder.succeed(1, &format!("check {arguments}")).stdout;
+        let predicted = 1e6 * report.split(" MB").next().unwrap().rsplit(' ').next().unwrap().parse::<f64>().unwrap();
+        let peak = peak_bytes(folder.command(1, &format!("run {arguments} --restart")));
+        assert!((predicted / peak - 1.0).abs() < 0.15, "{solver}: {predicted} predicted, {peak} used");
+    }
+}
+
+#[test]
 fn threads_change_no_bit() {
     for scan in
         [Scan { side: 70, views: 12, step_deg: 30.0, rows: 80, columns: 90, centre: 44.0, ..CONE }, crate::exact::FAN]
@@ -94,5 +139,7 @@ fn a_job_too_large_for_the_node_is_refused_with_the_ranks_that_would_do() {
     );
     folder.write_array("data.npy", &[1, 4096, 4], vec![1.0; 4 * 4096]);
     folder.refuse(1, "run job.toml", &["GB on this node", "would do"]);
+    let simulated = "solution.shape=[4096,16384,16384] simulate.truth=1 problem={kind='ct',angles_deg=[0]}";
+    folder.refuse(1, &format!("run job.toml {simulated}"), &["the data alone", "ranks would do"]);
     assert_eq!(folder.file_names(), ["data.npy", "job.toml"]);
 }

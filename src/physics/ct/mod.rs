@@ -41,6 +41,7 @@ use crate::config::Auto;
 use crate::error::Blame;
 use crate::field::{Data, DataField, DataLayout, Grid, Split};
 use crate::formats::checked_len;
+use crate::parallel::available_bytes;
 use crate::{Result, require};
 
 pub const REGISTRATION: Registration =
@@ -50,6 +51,8 @@ pub const REGISTRATION: Registration =
 const BUILT_IN: [&str; 2] = ["fbp", phantom::NAMES[0]];
 /// The most voxels or pixels along one axis.
 const MAX_SIDE: usize = 1 << 17;
+/// About how many volumes the default solver holds, with the margins.
+const USUAL_VOLUMES: f64 = 8.0;
 
 fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     let (config, comm) = (setup.config, setup.comm);
@@ -68,6 +71,8 @@ fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
 
     let shadows = Shadows::new(&rig, &grid);
     let (split, layout, own_rows) = shadows.divide(setup, &rig)?;
+    grid.split = split;
+    comm.agree(check_room(setup, &layout, &grid))?;
     let frames = scan.data.as_ref().filter(|_| !setup.simulating);
     let frames =
         frames.map(|data| Frames { scan: &scan, data, selection: &selection, magnification: rig.magnification });
@@ -78,7 +83,7 @@ fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     let orbit = rig.orbit.as_ref().filter(|_| frames.is_some());
     let extent = orbit.map(|orbit| padding::measure(&data.observed, orbit, own_rows.clone())).unwrap_or_default();
     pad(setup, &scan, &rig, &extent, &mut grid)?;
-    let grid = Rc::new(Grid { split, ..grid });
+    let grid = Rc::new(grid);
     let share = Share::new(&Shadows::new(&rig, &grid), &grid, own_rows);
     let mut problem = Problem::new(share.model(&rig, &grid, &layout), data);
     let description = &mut problem.description;
@@ -101,9 +106,9 @@ fn read(
     rows: &Range<usize>,
 ) -> Result<Data<f32>> {
     let (comm, views) = (&layout.comm, layout.local_blocks());
-    let mut data = Data::new(comm.agree(zeros(layout))?);
+    let mut data = Data::new(DataField::zeros(layout));
     if settings.weighting == Weighting::Counts {
-        data.weights.insert(comm.agree(zeros(layout))?).local_mut().fill(1.0);
+        data.weights.insert(DataField::zeros(layout)).local_mut().fill(1.0);
     }
     let Some(frames) = frames else { return Ok(data) };
     let bins = frames.selection.shape()[1];
@@ -131,14 +136,23 @@ fn read(
     Ok(data)
 }
 
-/// Refuses data that the system would not even promise the memory for.
-fn zeros(layout: &Rc<DataLayout>) -> Result<DataField<f32>> {
-    let len = layout.batch_len(&layout.local_blocks());
+/// Refuses, before reading them, data that alone would fill this node. The job checks all the rest
+/// once it knows its solver. Collective.
+fn check_room(setup: &Setup<'_>, layout: &DataLayout, grid: &Grid) -> Result<()> {
+    let (Some(available), node) = (available_bytes(), setup.comm.node()) else { return Ok(()) };
+    // A simulation also holds its truth, and the data before their noise.
+    let (own, slab) = (layout.batch_len(&layout.local_blocks()) as f64, grid.local_voxels() as f64);
+    let needed = 4.0 * node.sum(if setup.simulating { 2.0 * own + slab } else { own });
+    let usual = 4.0 * (2.0 * layout.global_len() as f64 + USUAL_VOLUMES * grid.voxels() as f64);
     require!(
-        Vec::<f32>::new().try_reserve_exact(len).is_ok(),
-        at "problem.data", "{:.1} GB of data do not fit in one rank's memory; use more ranks, or problem.rows or problem.bin", 4e-9 * len as f64
+        needed <= available as f64,
+        "the data alone need {:.1} GB on this node, which has {:.1} GB; with the default solver about {} ranks would \
+         do, each on such a node, or use less with problem.rows or problem.bin",
+        needed / 1e9,
+        available as f64 / 1e9,
+        (usual / available as f64).ceil()
     );
-    Ok(DataField::zeros(layout))
+    Ok(())
 }
 
 /// Adds the margins that are solved for and then cropped.

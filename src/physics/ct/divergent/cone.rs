@@ -5,11 +5,11 @@ use std::ops::Range;
 use ndarray::{ArrayView3, ArrayViewMut3, Axis};
 
 use super::geometry::Geometry;
+use super::interpolate;
 use super::line::PAD;
 use super::tile::{Aligned, Tile, column_stride};
 use super::transpose::{AddTransposed, matrix, matrix_mut};
 use super::view::{View, Voxels};
-use super::{interpolate, oblique, upright};
 use crate::parallel::threads;
 use crate::physics::Linear;
 use crate::simd::{Level, vectorised};
@@ -36,6 +36,20 @@ pub struct Patch<'a> {
     pub rows: Range<usize>,
     pub columns: Range<usize>,
     pub stride: usize,
+}
+
+/// The kernels that add a tile's projection to a patch, and its transpose to the tile.
+pub struct Forward<'a, const UPRIGHT: bool> {
+    pub tile: &'a Tile,
+    pub patch: Patch<'a>,
+    pub frame: &'a mut [f32],
+}
+
+pub struct Back<'a, const UPRIGHT: bool> {
+    pub tile: &'a mut Tile,
+    pub patch: Patch<'a>,
+    /// With the zeros that lead its first column.
+    pub frame: &'a [f32],
 }
 
 impl Cone {
@@ -99,8 +113,8 @@ impl Cone {
                 match (is_matched, is_upright) {
                     (false, &is_upright) => level.run(interpolate::Back { tile, view, is_upright, frame, stride }),
                     _ if patch.rows.is_empty() => {}
-                    (true, true) => level.run(upright::Back { tile, patch, frame: from }),
-                    (true, false) => level.run(oblique::Back { tile, patch, frame: from }),
+                    (true, true) => level.run(Back::<true> { tile, patch, frame: from }),
+                    (true, false) => level.run(Back::<false> { tile, patch, frame: from }),
                 }
             }
             tile.add_to(part, level);
@@ -144,9 +158,9 @@ impl Linear<f32> for Cone {
                     let frame = &mut part[(columns.start - first) * stride..];
                     let patch = Patch { view, rows, columns, stride };
                     if *is_upright {
-                        level.run(upright::Forward { tile, patch, frame });
+                        level.run(Forward::<true> { tile, patch, frame });
                     } else {
-                        level.run(oblique::Forward { tile, patch, frame });
+                        level.run(Forward::<false> { tile, patch, frame });
                     }
                 }
             });

@@ -9,6 +9,7 @@ mod cone;
 mod fan;
 mod geometry;
 mod interpolate;
+mod leaning;
 mod line;
 mod oblique;
 mod tile;

@@ -1,7 +1,9 @@
-//! Views at any slant. The lanes are rays of one column, each stepping along its own axis.
+//! Views at any slant. The lanes are rays of one column, each stepping along its own axis,
+//! unless the column is one that [`Leaning`] can do faster.
 
-use super::cone::Patch;
+use super::cone::{Back, Forward, Patch};
 use super::geometry::{dot, step};
+use super::leaning::Leaning;
 use super::line::{PAD, gather, lanes};
 use super::tile::Tile;
 use crate::simd::{Floats, Kernel, MAX_LANES, Simd};
@@ -90,19 +92,17 @@ impl<V: Floats> Packet<V> {
     }
 }
 
-pub struct Forward<'a> {
-    pub tile: &'a Tile,
-    pub patch: Patch<'a>,
-    pub frame: &'a mut [f32],
-}
-
-impl Kernel for Forward<'_> {
+impl Kernel for Forward<'_, false> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
         let Self { tile, patch, frame } = self;
         for (column, pixels) in patch.columns.clone().zip(frame.chunks_mut(patch.stride)) {
+            if let Some(leaning) = Leaning::new::<S>(tile, &patch, column) {
+                leaning.forward(simd, tile, pixels);
+                continue;
+            }
             for row in patch.rows.clone().step_by(S::LANES) {
                 let (packet, mut sum) = (Packet::new(simd, tile, &patch, row, column), simd.load(&pixels[row..]));
                 for index in 0..packet.count {
@@ -116,23 +116,21 @@ impl Kernel for Forward<'_> {
     }
 }
 
-pub struct Back<'a> {
-    pub tile: &'a mut Tile,
-    pub patch: Patch<'a>,
-    /// With the zeros that lead its first column.
-    pub frame: &'a [f32],
-}
-
-impl Kernel for Back<'_> {
+impl Kernel for Back<'_, false> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
         let Self { tile, patch, frame } = self;
         let (mut places, mut terms) = ([[0.0; MAX_LANES]; 4], [[0.0; MAX_LANES]; 4]);
-        for (column, pixels) in patch.columns.clone().zip(frame[PAD..].chunks(patch.stride)) {
+        for (index, column) in patch.columns.clone().enumerate() {
+            let pixels = &frame[index * patch.stride..][..PAD + patch.stride];
+            if let Some(leaning) = Leaning::new::<S>(tile, &patch, column) {
+                leaning.back(simd, pixels, tile);
+                continue;
+            }
             for row in patch.rows.clone().step_by(S::LANES) {
-                let (packet, value) = (Packet::new(simd, tile, &patch, row, column), simd.load(&pixels[row..]));
+                let (packet, value) = (Packet::new(simd, tile, &patch, row, column), simd.load(&pixels[PAD + row..]));
                 let voxels = tile.store.values_mut();
                 for index in 0..packet.count {
                     for (corner, (place, weight)) in packet.corners(simd, index).into_iter().enumerate() {

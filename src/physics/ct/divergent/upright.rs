@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::cone::Patch;
+use super::cone::{Back, Forward, Patch};
 use super::line::{Lines, PAD, Window, is_near, lanes, taps_under, triangle};
 use super::tile::{Aligned, Tile};
 use super::view::{Track, between};
@@ -56,13 +56,7 @@ impl Sheet {
     }
 }
 
-pub struct Forward<'a> {
-    pub tile: &'a Tile,
-    pub patch: Patch<'a>,
-    pub frame: &'a mut [f32],
-}
-
-impl Kernel for Forward<'_> {
+impl Kernel for Forward<'_, true> {
     type Output = ();
 
     #[inline(always)]
@@ -98,14 +92,7 @@ impl Kernel for Forward<'_> {
     }
 }
 
-pub struct Back<'a> {
-    pub tile: &'a mut Tile,
-    pub patch: Patch<'a>,
-    /// With the zeros that lead its first column.
-    pub frame: &'a [f32],
-}
-
-impl Kernel for Back<'_> {
+impl Kernel for Back<'_, true> {
     type Output = ();
 
     #[inline(always)]
