@@ -35,7 +35,9 @@ impl<T: Real> Job<T> {
         let (batches, batch) = (usize::from(is_linear) * (1 + usize::from(pulls_back)), BATCH_ENTRIES * size_of::<T>());
         let (own, workspace) =
             (BASE_BYTES + if ranks > 1 { MPI_BYTES } else { 0 } + data / ranks, self.description.workspace_bytes);
-        let saving = (PIECE * size_of::<T>()).min(one_solution.max(one_data)) * ranks.min(2);
+        // A direct method has freed its start by the time that it is saved.
+        let pieces = if self.method.is_direct() { 0 } else { ranks.min(2) };
+        let saving = (PIECE * size_of::<T>()).min(one_solution.max(one_data)) * pieces;
         let kept = |bytes: usize| if bytes <= KEPT_BYTES && !self.method.is_direct() { bytes } else { 0 };
         match split {
             Split::Data => {
