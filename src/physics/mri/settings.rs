@@ -1,0 +1,113 @@
+//! The `[problem]` table.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::espirit;
+use super::gridding::{ACCURACIES, Window};
+use super::sampling::{Radial, Undersample};
+use crate::config::Config;
+use crate::formats::ArraySpec;
+use crate::{Error, Result, require};
+
+pub const MAX_COILS: usize = 1024;
+
+/// What an axis of an array of k-space counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Axis {
+    Frame,
+    Coil,
+    #[serde(alias = "z", alias = "y", alias = "x")]
+    Sample,
+}
+
+/// What tells the frames of an ISMRMRD file apart, slowest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Counter {
+    Slice,
+    Contrast,
+    Set,
+    Repetition,
+    Phase,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Settings {
+    pub data: Option<ArraySpec>,
+    /// The data's axes, where they are not the usual ones of their format.
+    pub axes: Option<Vec<Axis>>,
+    /// Keeps the frames with these counters.
+    pub select: BTreeMap<Counter, u16>,
+    /// Counters whose readouts make one frame together, as averages do.
+    pub merge: Vec<Counter>,
+    /// An array, `espirit` or `birdcage`.
+    pub coil_maps: Option<ArraySpec>,
+    pub espirit: espirit::Settings,
+    /// How many to simulate, when neither data nor maps say.
+    pub coils: Option<usize>,
+    /// A noise scan, as (coil, sample).
+    pub noise: Option<ArraySpec>,
+    pub whiten: bool,
+    pub virtual_coils: Option<usize>,
+    pub undersample: Option<Undersample>,
+    /// Non-zero at the points of k-space that are kept.
+    pub mask: Option<ArraySpec>,
+    /// A weight for each point of k-space, the same in every coil.
+    pub sample_weights: Option<ArraySpec>,
+    /// (kx, ky) or (kx, ky, kz) on its last axis, in cycles across the image.
+    pub trajectory: Option<ArraySpec>,
+    pub radial: Option<Radial>,
+    pub nufft_tolerance: f64,
+    /// Weights the fit by the density compensation, which speeds it up and lets in more noise.
+    pub density_weighting: bool,
+    pub toeplitz: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            data: None,
+            axes: None,
+            select: BTreeMap::new(),
+            merge: Vec::new(),
+            coil_maps: None,
+            espirit: espirit::Settings::default(),
+            coils: None,
+            noise: None,
+            whiten: true,
+            virtual_coils: None,
+            undersample: None,
+            mask: None,
+            sample_weights: None,
+            trajectory: None,
+            radial: None,
+            nufft_tolerance: ACCURACIES[0].1,
+            density_weighting: false,
+            toeplitz: true,
+        }
+    }
+}
+
+impl Settings {
+    pub fn read(config: &Config) -> Result<Self> {
+        let settings: Self = config.read_without("problem", &["kind"])?;
+        settings.espirit.validate()?;
+        settings.window()?;
+        require!(settings.coils.is_none_or(|coils| (1..=MAX_COILS).contains(&coils)), at "problem.coils", "must be from 1 to {MAX_COILS}");
+        require!(settings.trajectory.is_none() || settings.radial.is_none(), at "problem.radial", "cannot be given with problem.trajectory");
+        Ok(settings)
+    }
+
+    /// The narrowest window that meets the tolerance.
+    pub fn window(&self) -> Result<Window> {
+        let width =
+            ACCURACIES.iter().find(|(_, error)| *error <= self.nufft_tolerance).map(|&(width, _)| Window { width });
+        width.ok_or_else(|| {
+            Error::input(format!("single precision reaches only {:e}", ACCURACIES[2].1)).at("problem.nufft_tolerance")
+        })
+    }
+}
