@@ -13,6 +13,7 @@ const SAMPLE: usize = 200;
 /// The text of a file, plain or gzipped, with every kind of line end as `\n`.
 pub fn read_text(path: &Path) -> Result<String> {
     let text = text::decode(&super::idx::inflated(path)?);
+    require!(!text.contains('\0'), "{} holds a zero byte, so it is not text", path.display());
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
@@ -24,7 +25,6 @@ pub(super) fn lines(text: &str) -> impl Iterator<Item = (&str, usize)> + Clone {
 pub struct Table {
     /// The header's cells, or else "1", "2" and so on. A column with no name has an empty one.
     pub names: Vec<String>,
-    pub has_header: bool,
     rows: Vec<Row>,
     has_decimal_comma: bool,
 }
@@ -126,11 +126,21 @@ pub fn parse(text: &str, header: Option<bool>) -> Result<Table> {
     };
     let above: Vec<_> = rows.drain(..first_data).collect();
     require!(!rows.is_empty(), "it holds a header but no rows");
-    let head = above.last().filter(|row| is_wide(row));
-    if let Some(head) = head
-        && let Some(other) = above.iter().find(|row| row.line < head.line && row.filled().eq(head.filled()))
-    {
-        refuse!("lines {} and {} both look like the header; keep one", other.line, head.line);
+    let head = above.iter().find(|row| is_wide(row));
+    // Of several wide rows the last is the header, if it is wider than the titles above it.
+    let head = above
+        .last()
+        .filter(|last| {
+            above.iter().all(|row| row.line == last.line || row.filled().count() < last.filled().count())
+                && is_wide(last)
+        })
+        .or(head);
+    if let Some((head, last)) = head.zip(above.last()).filter(|(head, last)| head.line != last.line) {
+        refuse!(
+            "line {} lies between the header, on line {}, and the first row of numbers; remove it",
+            last.line,
+            head.line
+        );
     }
     let width = head.into_iter().flat_map(Row::filled).chain(used.last().copied()).max().map_or(0, |last| last + 1);
     if let Some(row) = rows.iter().find(|row| row.cells.len() < width || row.filled().any(|column| column >= width)) {
@@ -149,7 +159,7 @@ pub fn parse(text: &str, header: Option<bool>) -> Result<Table> {
     if let Some(row) = head.and_then(|head| rows.iter().find(|row| row.cells == head.cells)) {
         refuse!("line {} repeats the header", row.line);
     }
-    Ok(Table { names, has_header: head.is_some(), has_decimal_comma: has_decimal_comma(&rows), rows })
+    Ok(Table { names, has_decimal_comma: has_decimal_comma(&rows), rows })
 }
 
 impl Table {

@@ -63,7 +63,8 @@ fn a_bad_csv_names_the_line() {
         ("a,b\n1,\n3,4\n5,6\n", "line 2 has no value in column `b`"),
         ("a,b\n1,2,5\n3,4\n5,6\n", "line 2 has 3 cells"),
         ("a;b\n1,234;2\n3,456;4\n", "thousands"),
-        ("a,b\nm,kg\n1,2\n3,4\n", "both look like the header"),
+        ("a,b\nm,kg\n1,2\n3,4\n", "line 2 lies between the header"),
+        ("a,b,c\n-,,\n1,2,3\n3,4,5\n", "line 2 lies between the header"),
         ("a,a\n1,2\n", "two columns"),
     ] {
         assert_refused(numbers(text), phrase);

@@ -148,6 +148,31 @@ fn a_categorical_column_gets_a_weight_for_each_value() {
 }
 
 #[test]
+fn labels_that_look_like_numbers_can_be_classes() {
+    let folder = Folder::with_job("problem = { kind = 'regression', data = 'a.csv' }");
+    folder.write("a.csv", "x,age\n1,0-17\n2,18-64\n3,0-17\n4,18-64\n");
+    folder.refuse(1, "run job.toml", &["`0-17` on line 2"]);
+    assert_eq!(folder.solve(1, "problem.categorical=['age']").setting("loss.kind").as_str(), Some("logistic"));
+    folder.write("a.csv", "x,y\n1,yes\n2,no\n3,Yes\n");
+    assert!(folder.succeed(1, "check job.toml").stderr.contains("`Yes` and `yes` look alike"));
+}
+
+#[test]
+fn every_vector_level_gives_the_same_fit() {
+    let folder = shipped("regression.toml");
+    let command =
+        "run job.toml --restart stop.passes=5 loss.kind=multinomial problem.generated={rows=999,features=43,classes=7}";
+    let solutions: Vec<_> = resolvent::simd::Level::available()
+        .iter()
+        .map(|level| {
+            assert!(folder.command(1, command).env("RESOLVENT_SIMD", level.name()).output().unwrap().status.success());
+            folder.open("job.result.h5").solution()
+        })
+        .collect();
+    assert!(solutions.iter().all(|solution| relative_error(solution, &solutions[0]) < 1e-10));
+}
+
+#[test]
 fn a_users_matrix_is_an_inverse_problem_with_tv_and_simulation() {
     let folder = Folder::with_job(
         "problem = { kind = 'regression', data = 'a.npy', intercept = false }\nsolution.shape = [12, 12]\nsimulate.truth = 'x.npy'",

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::Settings;
-use super::targets::Labels;
+use super::targets::{Labels, warn_of_lookalikes};
 use crate::error::Blame;
 use crate::formats::sparse::Sparse;
 use crate::formats::table::Table;
@@ -38,6 +38,7 @@ pub fn choose(table: &Table, settings: &mut Settings) -> Result<Vec<String>> {
         let name = &table.names[column];
         if categorical.contains(&column) {
             let values: BTreeSet<_> = (0..table.rows()).map(|row| table.word(row, column)).collect::<Result<_>>()?;
+            warn_of_lookalikes(&Vec::from_iter(&values));
             features.extend(values.iter().map(|value| format!("{name}={value}")));
         } else {
             require!(
@@ -55,10 +56,12 @@ pub fn choose(table: &Table, settings: &mut Settings) -> Result<Vec<String>> {
 /// categorical column that was not fitted counts as none of the others.
 pub fn read(table: &Table, settings: &Settings, features: &[String]) -> Result<(Sparse, Option<Labels>)> {
     let mut numeric = Vec::new();
+    let (as_words, names): (Vec<_>, Vec<_>) =
+        settings.categorical.iter().partition(|name| Some(*name) == settings.target.as_ref());
     let mut categorical: Vec<_> =
-        settings.categorical.iter().map(|name| Ok((find(table, name)?, HashMap::new()))).collect::<Result<_>>()?;
+        names.iter().map(|name| Ok((find(table, name)?, HashMap::new()))).collect::<Result<_>>()?;
     for (feature, name) in features.iter().enumerate() {
-        let level = settings.categorical.iter().enumerate().find_map(|(which, column)| {
+        let level = names.iter().enumerate().find_map(|(which, column)| {
             let value = name.get(column.len()..)?.strip_prefix('=')?;
             name[..column.len()].eq_ignore_ascii_case(column).then_some((which, value))
         });
@@ -81,7 +84,7 @@ pub fn read(table: &Table, settings: &Settings, features: &[String]) -> Result<(
     let rows = 0..table.rows();
     let labels = match settings.target.as_ref().and_then(|name| table.column(name)) {
         None => None,
-        Some(column) if table.is_numeric(column) => {
+        Some(column) if as_words.is_empty() && table.is_numeric(column) => {
             Some(Labels::Numbers(rows.map(|row| table.number(row, column)).collect::<Result<_>>()?))
         }
         Some(column) => {

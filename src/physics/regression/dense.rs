@@ -3,17 +3,16 @@
 //! General matrix products pad the few outputs to whole vectors. Here the vectors run along the
 //! features, and a tile of sums stays in registers.
 
-use std::array::from_fn;
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
-use crate::simd::vectorised;
+use crate::simd::{Doubles, Kernel, Level, Simd};
 use crate::{Result, require};
 
+/// The numbers in the widest vector.
 const LANES: usize = 8;
-/// A tile is this many rows, or vectors of one row, by up to `OUTPUTS` outputs.
-const TILE: usize = 4;
+/// A tile is a few rows, or vectors of one row, by up to this many outputs.
 const OUTPUTS: usize = 5;
 
 #[derive(Clone, Copy)]
@@ -25,32 +24,32 @@ unsafe impl Zeroable for Vector {}
 // SAFETY: as above.
 unsafe impl Pod for Vector {}
 
-impl Vector {
-    #[inline(always)]
-    fn add_product(&mut self, a: Self, b: Self) {
-        for lane in 0..LANES {
-            self.0[lane] += a.0[lane] * b.0[lane];
-        }
-    }
-}
-
 /// Row-major, with each row padded by zeros to whole vectors.
 pub struct Dense {
     columns: usize,
     vectors: Vec<Vector>,
 }
 
-/// Calls `$kernel::<COUNT, $tile>` for a count of outputs that is known only at run time.
-macro_rules! for_outputs {
-    ($count:expr, $tile:expr, $kernel:ident $arguments:tt) => {
-        match $count {
-            1 => $kernel::<1, $tile> $arguments,
-            2 => $kernel::<2, $tile> $arguments,
-            3 => $kernel::<3, $tile> $arguments,
-            4 => $kernel::<4, $tile> $arguments,
-            _ => $kernel::<OUTPUTS, $tile> $arguments,
+/// Calls `$kernel::<_, COUNT, TILE>` for a count of outputs that is known only at run time, with the
+/// tallest tile that `$left` fills and the registers hold. Gives that tile's height.
+macro_rules! tile {
+    ($outputs:expr, $left:expr, $kernel:ident $arguments:tt) => {
+        match $left {
+            4.. if S::LANES == 2 * LANES => tile!(@ 4, $outputs, $kernel $arguments),
+            2.. if S::LANES < 2 * LANES => tile!(@ 2, $outputs, $kernel $arguments),
+            _ => tile!(@ 1, $outputs, $kernel $arguments),
         }
     };
+    (@ $tile:literal, $outputs:expr, $kernel:ident $arguments:tt) => {{
+        match $outputs {
+            1 => $kernel::<_, 1, $tile> $arguments,
+            2 => $kernel::<_, 2, $tile> $arguments,
+            3 => $kernel::<_, 3, $tile> $arguments,
+            4 => $kernel::<_, 4, $tile> $arguments,
+            _ => $kernel::<_, OUTPUTS, $tile> $arguments,
+        }
+        $tile
+    }};
 }
 
 impl Dense {
@@ -91,100 +90,147 @@ impl Dense {
             let own = weights.chunks_exact(outputs).map(|feature| feature[output]);
             cast_slice_mut::<_, f64>(line).iter_mut().zip(own).for_each(|(entry, weight)| *entry = weight);
         }
-        let mut row = 0;
-        while row < rows.len() {
-            let (lines, is_whole) = (&self.vectors[(rows.start + row) * stride..], row + TILE <= rows.len());
-            for first in (0..outputs).step_by(OUTPUTS) {
-                let (weights, scores) = (&transposed[first * stride..], &mut scores[row * outputs + first..]);
-                match is_whole {
-                    true => for_outputs!(outputs - first, TILE, dots(lines, weights, stride, scores, outputs)),
-                    false => for_outputs!(outputs - first, 1, dots(lines, weights, stride, scores, outputs)),
-                }
-            }
-            row += if is_whole { TILE } else { 1 };
-        }
+        Level::current().run(Forward { lines: self.lines(rows, outputs), weights: cast_slice(&transposed), scores });
     }
 
     /// See [`super::matrix::Matrix::add_transposed`].
     pub fn add_transposed(&self, rows: Range<usize>, outputs: usize, scores: &[f64], weights: &mut [f64]) {
-        let (stride, mut vector) = (self.stride(), 0);
-        let lines = &self.vectors[rows.start * stride..rows.end * stride];
-        while vector < stride {
-            let (is_whole, weights) = (vector + TILE <= stride, &mut weights[vector * LANES * outputs..]);
+        Level::current().run(Adjoint { lines: self.lines(rows, outputs), scores, weights });
+    }
+
+    fn lines(&self, rows: Range<usize>, outputs: usize) -> Lines<'_> {
+        let values = cast_slice(&self.vectors[rows.start * self.stride()..rows.end * self.stride()]);
+        Lines { values, len: self.stride() * LANES, outputs }
+    }
+}
+
+/// Padded rows of `len` numbers, each of which has `outputs` scores.
+#[derive(Clone, Copy)]
+struct Lines<'a> {
+    values: &'a [f64],
+    len: usize,
+    outputs: usize,
+}
+
+#[inline(always)]
+fn unpack<S: Simd>(simd: S, vector: S::Doubles) -> [f64; LANES] {
+    let mut lanes = [0.0; LANES];
+    // SAFETY: no vector is wider than `LANES`.
+    unsafe { simd.write_doubles(lanes.as_mut_ptr(), vector) };
+    lanes
+}
+
+struct Forward<'a> {
+    lines: Lines<'a>,
+    /// A padded row for each output.
+    weights: &'a [f64],
+    scores: &'a mut [f64],
+}
+
+impl Kernel for Forward<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let (Lines { values, len, outputs }, mut row) = (self.lines, 0);
+        while row * len < values.len() {
+            let (lines, mut height) = (Lines { values: &values[row * len..], ..self.lines }, 0);
             for first in (0..outputs).step_by(OUTPUTS) {
-                let corner = Corner { vector, first, stride, outputs };
-                match is_whole {
-                    true => for_outputs!(outputs - first, TILE, outer_products(lines, scores, corner, weights)),
-                    false => for_outputs!(outputs - first, 1, outer_products(lines, scores, corner, weights)),
-                }
+                let (weights, scores) = (&self.weights[first * len..], &mut self.scores[row * outputs + first..]);
+                height = tile!(outputs - first, lines.values.len() / len, dots(simd, lines, weights, scores));
             }
-            vector += if is_whole { TILE } else { 1 };
+            row += height;
         }
     }
 }
 
-/// The first `ROWS` lines times the first `COUNT` lines of weights, into a table of `outputs` columns.
-fn dots<const COUNT: usize, const ROWS: usize>(
-    lines: &[Vector],
-    weights: &[Vector],
-    stride: usize,
+/// The first `ROWS` lines times the first `COUNT` rows of weights.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "counted loops over a tile unroll into registers")]
+fn dots<S: Simd, const COUNT: usize, const ROWS: usize>(
+    simd: S,
+    lines: Lines<'_>,
+    weights: &[f64],
     scores: &mut [f64],
-    outputs: usize,
 ) {
-    let sums = vectorised(
-        #[inline(always)]
-        move || {
-            let lines: [_; ROWS] = from_fn(|row| &lines[row * stride..][..stride]);
-            let weights: [_; COUNT] = from_fn(|output| &weights[output * stride..][..stride]);
-            let mut sums = [[Vector::zeroed(); COUNT]; ROWS];
-            for vector in 0..stride {
-                for (sums, line) in sums.iter_mut().zip(&lines) {
-                    for (sum, weights) in sums.iter_mut().zip(&weights) {
-                        sum.add_product(line[vector], weights[vector]);
-                    }
-                }
+    let Lines { values, len, outputs } = lines;
+    let (values, weights) = (values[..ROWS * len].as_ptr(), weights[..COUNT * len].as_ptr());
+    let mut sums = [[simd.splat_double(0.0); COUNT]; ROWS];
+    for start in (0..len).step_by(S::LANES / 2) {
+        for row in 0..ROWS {
+            for output in 0..COUNT {
+                // SAFETY: the slicing above checks for these rows, whose length is whole vectors.
+                let (a, w) = unsafe {
+                    (
+                        simd.read_doubles(values.add(row * len + start)),
+                        simd.read_doubles(weights.add(output * len + start)),
+                    )
+                };
+                sums[row][output] = a.mul_add(w, sums[row][output]);
             }
-            sums
-        },
-    );
-    for (sums, scores) in sums.iter().zip(scores.chunks_mut(outputs)) {
-        sums.iter().zip(scores).for_each(|(sum, score)| *score = sum.0.iter().sum());
+        }
+    }
+    for (sums, scores) in sums.into_iter().zip(scores.chunks_mut(outputs)) {
+        for (sum, score) in sums.into_iter().zip(scores) {
+            let [a, b, c, d, e, f, g, h] = unpack(simd, sum);
+            *score = ((a + e) + (c + g)) + ((b + f) + (d + h));
+        }
     }
 }
 
-/// Where a tile begins in a row and among the outputs, and the lengths of both.
-#[derive(Clone, Copy)]
-struct Corner {
-    vector: usize,
-    first: usize,
-    stride: usize,
-    outputs: usize,
+struct Adjoint<'a> {
+    lines: Lines<'a>,
+    scores: &'a [f64],
+    weights: &'a mut [f64],
 }
 
-/// Sums `VECTORS` of each line times `COUNT` of its scores into the weights of those features.
-fn outer_products<const COUNT: usize, const VECTORS: usize>(
-    lines: &[Vector],
+impl Kernel for Adjoint<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let (Lines { len, outputs, .. }, width, mut feature) = (self.lines, S::LANES / 2, 0);
+        while feature * outputs < self.weights.len() {
+            let (weights, mut height) = (&mut self.weights[feature * outputs..], 0);
+            for first in (0..outputs).step_by(OUTPUTS) {
+                height = tile!(
+                    outputs - first,
+                    (len - feature) / width,
+                    outer_products(simd, self.lines, self.scores, [feature, first], weights)
+                );
+            }
+            feature += height * width;
+        }
+    }
+}
+
+/// Sums `VECTORS` of each line from `feature` on, times `COUNT` of its scores from `first` on, into
+/// the weights of those features.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "counted loops over a tile unroll into registers")]
+fn outer_products<S: Simd, const COUNT: usize, const VECTORS: usize>(
+    simd: S,
+    lines: Lines<'_>,
     scores: &[f64],
-    corner: Corner,
+    [feature, first]: [usize; 2],
     weights: &mut [f64],
 ) {
-    let sums = vectorised(
-        #[inline(always)]
-        move || {
-            let mut sums = [[Vector::zeroed(); COUNT]; VECTORS];
-            for (line, scores) in lines.chunks_exact(corner.stride).zip(scores.chunks_exact(corner.outputs)) {
-                let (line, scores) = (&line[corner.vector..][..VECTORS], &scores[corner.first..][..COUNT]);
-                for (sums, &features) in sums.iter_mut().zip(line) {
-                    for (sum, &score) in sums.iter_mut().zip(scores) {
-                        sum.add_product(features, Vector([score; LANES]));
-                    }
-                }
+    let (width, mut sums) = (S::LANES / 2, [[simd.splat_double(0.0); COUNT]; VECTORS]);
+    for (line, scores) in lines.values.chunks_exact(lines.len).zip(scores.chunks_exact(lines.outputs)) {
+        let (line, scores) = (line[feature..][..VECTORS * width].as_ptr(), &scores[first..][..COUNT]);
+        for vector in 0..VECTORS {
+            // SAFETY: the slicing above checks for these vectors.
+            let features = unsafe { simd.read_doubles(line.add(vector * width)) };
+            for output in 0..COUNT {
+                sums[vector][output] = features.mul_add(simd.splat_double(scores[output]), sums[vector][output]);
             }
-            sums
-        },
-    );
-    for (feature, weights) in weights.chunks_exact_mut(corner.outputs).take(VECTORS * LANES).enumerate() {
-        let own = sums[feature / LANES].iter().map(|sum| sum.0[feature % LANES]);
-        weights[corner.first..].iter_mut().zip(own).for_each(|(weight, sum)| *weight += sum);
+        }
+    }
+    for (sums, weights) in sums.into_iter().zip(weights.chunks_mut(width * lines.outputs)) {
+        for (output, sum) in sums.into_iter().enumerate() {
+            for (weights, term) in weights.chunks_exact_mut(lines.outputs).zip(unpack(simd, sum)) {
+                weights[first + output] += term;
+            }
+        }
     }
 }

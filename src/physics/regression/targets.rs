@@ -1,6 +1,6 @@
 //! What is predicted: numbers or classes, and how predictions of them are scored.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use crate::loss::logistic::{Logistic, Multinomial, lower_rows, sigmoid, softmax};
@@ -81,10 +81,7 @@ impl Target {
         let has_fractions =
             matches!(labels, Labels::Numbers(numbers) if numbers.iter().any(|number| number.fract() != 0.0));
         require!(count <= MAX_CLASSES && (count == 2 || !has_fractions), at "loss.kind", "needs classes, but the labels look like measurements, with {count} values");
-        let mut folded = BTreeSet::new();
-        if let Some(class) = classes.iter().find(|class| !folded.insert(class.to_lowercase())) {
-            tracing::warn!("the class `{class}` differs from another only in case");
-        }
+        warn_of_lookalikes(&classes);
         if loss == LossKind::Multinomial {
             return Ok(Self::Classes(classes));
         }
@@ -176,6 +173,17 @@ impl Target {
         let loss =
             mean(&|row| own(row).iter().map(|score| score.exp()).sum::<f64>().ln() - own(row)[codes[row] as usize]);
         vec![("accuracy".into(), accuracy), ("log_loss".into(), loss)]
+    }
+}
+
+/// Says so if two distinct words differ only in case or punctuation, as a slip in typing does.
+pub fn warn_of_lookalikes(words: &[impl AsRef<str>]) {
+    let mut seen = HashMap::new();
+    for word in words.iter().map(AsRef::as_ref) {
+        let folded = word.to_lowercase().replace(['.', '_', ' '], "");
+        if let Some(other) = seen.insert(folded, word).filter(|_| word.contains(char::is_alphabetic)) {
+            tracing::warn!("`{other}` and `{word}` look alike, but are fitted as different values");
+        }
     }
 }
 
