@@ -81,7 +81,7 @@ fn chunking() {
 }
 
 /// The gap to the optimum after some passes, early and late. SGD gets the best of its steps for each.
-fn race(name: &str, folder: &Folder, optimum: f64, passes: [f64; 2]) {
+fn race(name: &str, folder: &Folder, optimum: f64, passes: [f64; 2], subsets: usize) {
     let gaps = |solver: &str| {
         let overrides =
             format!("solver.gradient={solver} stop.passes={} stop.tolerance=0 output.history_every=1", passes[1]);
@@ -90,7 +90,7 @@ fn race(name: &str, folder: &Folder, optimum: f64, passes: [f64; 2]) {
         // A row comes with the first step that ends at or after a whole pass.
         passes.map(|passes| objectives[done.partition_point(|&done| done < passes + 0.99) - 1] / optimum - 1.0)
     };
-    let steps = [1.0, 10.0, 100.0].map(|scale| gaps(&format!("sgd solver.step_scale={scale}")));
+    let steps = [1.0, 10.0, 100.0].map(|scale| gaps(&format!("sgd solver.step_scale={scale} subsets.count={subsets}")));
     let (full, growing) = (gaps("full"), gaps("growing-batch"));
     for (turn, passes) in passes.iter().enumerate() {
         let sgd = steps.iter().map(|gaps| gaps[turn]).fold(f64::INFINITY, f64::min);
@@ -116,11 +116,12 @@ fn main() {
     cases.iter().filter(|(name, _)| wanted(name)).for_each(|(_, case)| case());
     if wanted("race") {
         println!("\n| Gap | Passes | Full L-BFGS | Growing batch | Best SGD |\n| --- | --- | --- | --- | --- |");
-        for (name, problem, late) in [("a9a", A9A, 100.0), ("MNIST-10k", MNIST, 100.0), ("CoNLL-2000", CONLL, 100.0)] {
-            problem.folder().iter().for_each(|folder| race(name, folder, problem.optimum, [5.0, late]));
+        // A step on the chain sweeps all its weights, so it gets fewer.
+        for (name, problem, subsets) in [("a9a", A9A, 128), ("MNIST-10k", MNIST, 128), ("CoNLL-2000", CONLL, 16)] {
+            problem.folder().iter().for_each(|folder| race(name, folder, problem.optimum, [5.0, 100.0], subsets));
         }
         let folder = Folder::with_job(&std::fs::read_to_string(project("configs/crf-grid.toml")).unwrap());
         let optimum = folder.solve(1, "stop.tolerance=1e-7").last("objective");
-        race("Grid CRF", &folder, optimum, [1.0, 5.0]);
+        race("Grid CRF", &folder, optimum, [1.0, 5.0], 128);
     }
 }

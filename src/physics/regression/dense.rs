@@ -14,6 +14,8 @@ use crate::{Result, require};
 const LANES: usize = 8;
 /// A tile is a few rows, or vectors of one row, by up to this many outputs.
 const OUTPUTS: usize = 5;
+/// Numbers beyond the next tile that are asked for early, which matters when rows are short.
+const AHEAD: usize = 512;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -120,6 +122,16 @@ fn unpack<S: Simd>(simd: S, vector: S::Doubles) -> [f64; LANES] {
     lanes
 }
 
+/// A tile reads several short rows side by side, which the processor's own prefetcher does not follow.
+#[inline(always)]
+fn prefetch(_address: *const f64) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, and is valid at any address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}
+
 struct Forward<'a> {
     lines: Lines<'a>,
     /// A padded row for each output.
@@ -158,6 +170,7 @@ fn dots<S: Simd, const COUNT: usize, const ROWS: usize>(
     let mut sums = [[simd.splat_double(0.0); COUNT]; ROWS];
     for start in (0..len).step_by(S::LANES / 2) {
         for row in 0..ROWS {
+            prefetch(values.wrapping_add(ROWS * (len + start) + row * S::LANES / 2 + AHEAD));
             for output in 0..COUNT {
                 // SAFETY: the slicing above checks for these rows, whose length is whole vectors.
                 let (a, w) = unsafe {

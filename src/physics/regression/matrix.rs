@@ -7,7 +7,7 @@ use crate::formats::sparse::Sparse;
 use crate::simd::{update, vectorised};
 
 /// With fewer entries than this fraction, or fewer columns than this, compressed rows are faster.
-const SPARSE_FRACTION: f64 = 0.15;
+const SPARSE_FRACTION: f64 = 0.25;
 const NARROW: usize = 8;
 /// The most outputs that a sparse kernel keeps in registers.
 const STRIP: usize = 12;
