@@ -1,14 +1,368 @@
-//! The segy format.
+//! SEG-Y (revisions 0 to 2, with traces of one length) and Seismic Unix.
+//!
+//! SU is SEG-Y's traces as IEEE floats, with no file header. Byte positions count from 1, as in
+//! the standard. As an array, a file is (sample, trace): a velocity model's (z, x).
 
-use std::path::Path;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
-use super::{Array, Image};
-use crate::{Result, refuse};
+use super::raw::Sample;
+use super::{Array, Image, extension};
+use crate::error::InFile;
+use crate::{Error, Result, refuse, require};
 
-pub fn open(path: &Path) -> Result<Array> {
-    refuse!("{} cannot be read yet", path.display())
+const TEXT_BYTES: usize = 3200;
+const FILE_HEADER: usize = 3600;
+const TRACE_HEADER: usize = 240;
+const FOOT: f64 = 0.3048;
+
+/// Whether the path's extension is one of these formats'.
+pub fn is_named(path: &Path) -> bool {
+    matches!(extension(path).as_str(), "sgy" | "segy" | "su")
 }
 
-pub fn write(path: &Path, _image: &Image) -> Result<()> {
-    refuse!("{} cannot be written yet", path.display())
+/// A four-byte integer in the trace header, by its first byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Field(usize);
+
+impl Field {
+    pub const SHOT: Self = Self(9);
+    pub const CHANNEL: Self = Self(13);
+    pub const OFFSET: Self = Self(37);
+    pub const RECEIVER_ELEVATION: Self = Self(41);
+    pub const SOURCE_DEPTH: Self = Self(49);
+    pub const SOURCE_X: Self = Self(73);
+    pub const SOURCE_Y: Self = Self(77);
+    pub const RECEIVER_X: Self = Self(81);
+    pub const RECEIVER_Y: Self = Self(85);
+    pub const MIDPOINT_X: Self = Self(181);
+
+    /// Seismic Unix's names.
+    const NAMES: [(&str, usize); 20] = [
+        ("tracl", 1), ("tracr", 5), ("fldr", 9), ("tracf", 13), ("ep", 17), ("cdp", 21), ("offset", 37),
+        ("gelev", 41), ("selev", 45), ("sdepth", 49), ("gdel", 53), ("sdel", 57), ("swdep", 61), ("gwdep", 65),
+        ("sx", 73), ("sy", 77), ("gx", 81), ("gy", 85), ("cdpx", 181), ("cdpy", 185),
+    ];
+
+    /// Where its scalar is, if it has one.
+    fn scalar(self) -> Option<usize> {
+        match self.0 {
+            41..=65 => Some(69),
+            73..=85 | 181 | 185 => Some(71),
+            _ => None,
+        }
+    }
+}
+
+impl FromStr for Field {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let named = Self::NAMES.iter().find(|(name, _)| *name == text).map(|(_, byte)| *byte);
+        match named.or(text.parse().ok()) {
+            Some(byte @ 1..=237) => Ok(Self(byte)),
+            _ => refuse!("`{text}` is neither a byte from 1 to 237 nor one of {}", Self::NAMES.map(|(name, _)| name).join(", ")),
+        }
+    }
+}
+
+fn word<const N: usize>(bytes: &[u8], position: usize, is_big: bool) -> [u8; N] {
+    std::array::from_fn(|i| bytes[position - 1 + if is_big { i } else { N - 1 - i }])
+}
+
+/// A scalar multiplies if it is positive, and divides if it is negative.
+fn scaled(value: f64, scalar: i16) -> f64 {
+    if scalar < 0 { value / -f64::from(scalar) } else { value * f64::from(scalar.max(1)) }
+}
+
+pub struct Header<'a> {
+    bytes: [u8; TRACE_HEADER],
+    file: &'a Traces,
+}
+
+impl Header<'_> {
+    fn short(&self, position: usize) -> i16 {
+        i16::from_be_bytes(word(&self.bytes, position, self.file.is_big))
+    }
+
+    /// A field with its scalar applied; a length is in metres.
+    pub fn value(&self, field: Field) -> f64 {
+        let value = f64::from(i32::from_be_bytes(word(&self.bytes, field.0, self.file.is_big)));
+        let unit = if field.scalar().is_some() || field == Field::OFFSET { self.file.metres } else { 1.0 };
+        unit * scaled(value, field.scalar().map_or(1, |position| self.short(position)))
+    }
+
+    /// The time of the first sample, in seconds.
+    pub fn delay(&self) -> f64 {
+        1e-3 * scaled(self.short(109).into(), if self.file.has_time_scalar { self.short(215) } else { 1 })
+    }
+
+    /// Not marked as dead, a dummy, or an auxiliary channel such as a time break or a sweep.
+    pub fn is_live(&self) -> bool {
+        !matches!(self.short(29), 2..=10 | 18..=22)
+    }
+
+    /// Whether its coordinates are seconds of arc or degrees.
+    pub fn has_angles(&self) -> bool {
+        matches!(self.short(89), 2..=4)
+    }
+}
+
+/// An open file, read a trace at a time.
+pub struct Traces {
+    pub count: usize,
+    pub samples: usize,
+    /// In seconds; 0 if the file does not say.
+    pub interval: f64,
+    file: File,
+    path: PathBuf,
+    first: u64,
+    is_big: bool,
+    /// `None` for IBM floats.
+    sample: Option<Sample>,
+    metres: f64,
+    has_time_scalar: bool,
+}
+
+impl Traces {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path).reading(path)?;
+        let len = file.metadata().reading(path)?.len();
+        let mut traces = Self {
+            count: 0,
+            samples: 0,
+            interval: 0.0,
+            file,
+            path: path.to_owned(),
+            first: 0,
+            is_big: true,
+            sample: None,
+            metres: 1.0,
+            has_time_scalar: false,
+        };
+        if extension(path) == "su" { traces.lay_out_su(len) } else { traces.lay_out_segy(len) }.reading(path)?;
+        traces.count = ((len - traces.first) / traces.trace_bytes()) as usize;
+        if traces.interval == 0.0 {
+            traces.interval = 1e-6 * f64::from(traces.header(0)?.short(117) as u16);
+        }
+        Ok(traces)
+    }
+
+    fn trace_bytes(&self) -> u64 {
+        (TRACE_HEADER + self.samples * self.sample.map_or(4, |sample| sample.size)) as u64
+    }
+
+    fn fills(&self, len: u64) -> bool {
+        self.samples > 0 && len > self.first && (len - self.first).is_multiple_of(self.trace_bytes())
+    }
+
+    fn claimed_samples(&self, trace: usize) -> usize {
+        self.header(trace).map_or(0, |header| usize::from(header.short(115) as u16))
+    }
+
+    fn set_format(&mut self, dtype: &str) -> Result<()> {
+        self.sample = Some(format!("{}{dtype}", if self.is_big { '>' } else { '<' }).parse()?);
+        Ok(())
+    }
+
+    /// SU has no mark of its byte order. The right one makes the traces fill the file; if both do,
+    /// the right one gives samples of a likelier size.
+    fn lay_out_su(&mut self, len: u64) -> Result<()> {
+        let mut orders = Vec::new();
+        for is_big in [false, true] {
+            self.is_big = is_big;
+            self.set_format("f4")?;
+            self.samples = self.claimed_samples(0);
+            if self.fills(len) {
+                let count = (len / self.trace_bytes()) as usize;
+                let samples = [0, count / 2, count - 1].map(|trace| self.trace(trace).unwrap_or_default()).concat();
+                let odd = samples.iter().filter(|&&value| value != 0.0 && !(1e-20..1e20).contains(&value.abs())).count();
+                orders.extend((self.claimed_samples(count - 1) == self.samples).then_some((odd, is_big, self.samples)));
+            }
+        }
+        let Some(best) = orders.into_iter().min() else {
+            refuse!("in neither byte order are its {len} bytes whole SU traces of one length; is it cut short, or SEG-Y?");
+        };
+        (_, self.is_big, self.samples) = best;
+        self.set_format("f4")
+    }
+
+    fn lay_out_segy(&mut self, len: u64) -> Result<()> {
+        let mut bytes = [0; FILE_HEADER];
+        require!(len >= (FILE_HEADER + TRACE_HEADER) as u64, "its {len} bytes are too few for SEG-Y's headers and a trace");
+        self.file.read_exact_at(&mut bytes, 0)?;
+        // The format's code is below 256, so its zero byte tells the order.
+        self.is_big = bytes[3224] == 0;
+        let is_big = self.is_big;
+        let short = |position: usize| u16::from_be_bytes(word(&bytes, position, is_big));
+        let long = |position: usize| u32::from_be_bytes(word(&bytes, position, is_big));
+        match short(3225) {
+            1 => {}
+            code @ (2 | 3 | 5 | 6 | 8..=12 | 16) => {
+                let formats = [(2, "i4"), (3, "i2"), (5, "f4"), (6, "f8"), (8, "i1"), (9, "i8"), (10, "u4"), (11, "u2"), (12, "u8")];
+                self.set_format(formats.iter().find(|format| format.0 == code).map_or("u1", |format| format.1))?;
+            }
+            code @ (4 | 7 | 15) => refuse!("its sample format {code} (fixed point with gain, or three bytes) is not supported"),
+            code => refuse!("its sample format code is {code}, which is none of SEG-Y's; an SU file must end in .su"),
+        }
+        // Writers disagree on which of the two bytes holds the revision. Before 1, the later fields are unassigned.
+        let revision = bytes[3500].max(bytes[3501]);
+        (self.has_time_scalar, self.interval) = (revision > 0, 1e-6 * f64::from(short(3217)));
+        self.metres = if short(3255) == 2 { FOOT } else { 1.0 };
+        let mut samples = usize::from(short(3221));
+        if revision == 2 {
+            require!(long(3507) == 0, "it has additional trace headers, which are not supported");
+            samples = Some(long(3269) as usize).filter(|&samples| samples > 0).unwrap_or(samples);
+            let interval = 1e-6 * f64::from_be_bytes(word(&bytes, 3273, is_big));
+            self.interval = if interval.is_normal() { interval } else { self.interval };
+        }
+        let texts = short(3505) as i16;
+        require!(texts >= 0 || revision == 0, "it does not say how many extended text headers it has");
+        for texts in [texts.max(0) as usize].into_iter().chain((revision == 0).then_some(0)) {
+            self.first = (FILE_HEADER + texts * TEXT_BYTES) as u64;
+            // Trace headers are often stale after a crop, so the file's header comes first.
+            for samples in [samples, self.claimed_samples(0)] {
+                self.samples = samples;
+                if self.fills(len) {
+                    let last = ((len - self.first) / self.trace_bytes()) as usize - 1;
+                    require!(short(3503) == 1 || self.claimed_samples(0) == self.claimed_samples(last), "its traces differ in length");
+                    return Ok(());
+                }
+            }
+        }
+        refuse!("its {len} bytes are not whole traces of {samples} samples; it is cut short, or its traces differ in length")
+    }
+
+    fn read(&self, trace: usize, skipped: usize, bytes: &mut [u8]) -> Result<()> {
+        self.file.read_exact_at(bytes, self.first + trace as u64 * self.trace_bytes() + skipped as u64).reading(&self.path)
+    }
+
+    pub fn header(&self, trace: usize) -> Result<Header<'_>> {
+        let mut bytes = [0; TRACE_HEADER];
+        self.read(trace, 0, &mut bytes).map(|()| Header { bytes, file: self })
+    }
+
+    pub fn trace(&self, trace: usize) -> Result<Vec<f64>> {
+        let (mut bytes, mut values) = (vec![0; self.trace_bytes() as usize - TRACE_HEADER], Vec::new());
+        self.read(trace, TRACE_HEADER, &mut bytes)?;
+        match self.sample {
+            Some(sample) => sample.decode(&bytes, &mut values),
+            None => values.extend(bytes.chunks(4).map(|bytes| ibm(u32::from_be_bytes(word(bytes, 1, self.is_big))))),
+        }
+        Ok(values)
+    }
+}
+
+/// A sign, a power of 16 in excess 64, and a fraction of 24 bits that need not be normalised.
+fn ibm(bits: u32) -> f64 {
+    let exponent = u64::from(bits >> 24 & 0x7f);
+    let unit = f64::from_bits(u64::from(bits >> 31) << 63 | (4 * exponent + 1023 - 256 - 24) << 52);
+    f64::from(bits & 0xff_ffff) * unit
+}
+
+pub fn open(path: &Path) -> Result<Array> {
+    let (traces, mut values) = (Traces::open(path)?, Vec::new());
+    values.try_reserve_exact(traces.count * traces.samples).reading(path)?;
+    for trace in 0..traces.count {
+        values.extend(traces.trace(trace)?);
+    }
+    Array::from_values(&[traces.count, traces.samples], 1, values)?.transposed()
+}
+
+/// Writes IEEE floats: SEG-Y revision 1 with its most significant byte first, or SU with its least.
+pub struct Writer {
+    out: BufWriter<File>,
+    path: PathBuf,
+    is_big: bool,
+    /// What every trace's header starts from.
+    header: [u8; TRACE_HEADER],
+    /// Stored units in a metre.
+    gain: f64,
+    count: i32,
+}
+
+fn put<const N: usize>(bytes: &mut [u8], position: usize, value: [u8; N], is_big: bool) {
+    bytes[position - 1..][..N].copy_from_slice(&word::<N>(&value, 1, is_big));
+}
+
+impl Writer {
+    /// `interval` is in seconds, and `reach` is the largest coordinate, which sets the scalars.
+    pub fn create(path: &Path, samples: usize, interval: f64, reach: f64, note: &str) -> Result<Self> {
+        let Ok(samples) = u16::try_from(samples) else { refuse!("{} cannot hold traces of {samples} samples", path.display()) };
+        let micros = u16::try_from((1e6 * interval).round() as u64).unwrap_or(0);
+        let Some(gain) = [10000, 1000, 100, 10, 1].into_iter().find(|&gain: &i16| reach * f64::from(gain) < f64::from(i32::MAX)) else {
+            refuse!("{} cannot hold a coordinate of {reach} m", path.display());
+        };
+        let (is_big, mut header) = (extension(path) != "su", [0; TRACE_HEADER]);
+        for (position, value) in [(29, 1), (69, -gain as u16), (71, -gain as u16), (89, 1), (115, samples), (117, micros)] {
+            put(&mut header, position, value.to_be_bytes(), is_big);
+        }
+        let mut out = BufWriter::new(File::create(path).writing(path)?);
+        if is_big {
+            let line = |number: usize| match number {
+                1 => "WRITTEN BY RESOLVENT",
+                2 => note,
+                39 => "SEG Y REV1",
+                40 => "END TEXTUAL HEADER",
+                _ => "",
+            };
+            let mut bytes: Vec<_> = (1..=40).flat_map(|number| format!("C{number:2} {:76.76}", line(number)).into_bytes()).map(ebcdic).collect();
+            bytes.resize(FILE_HEADER, 0);
+            for (position, value) in [(3217, micros), (3221, samples), (3225, 5), (3255, 1), (3501, 0x100), (3503, 1)] {
+                put(&mut bytes, position, value.to_be_bytes(), true);
+            }
+            out.write_all(&bytes).writing(path)?;
+        }
+        Ok(Self { out, path: path.to_owned(), is_big, header, gain: gain.into(), count: 0 })
+    }
+
+    pub fn push(&mut self, fields: &[(Field, f64)], trace: &[f64]) -> Result<()> {
+        self.count += 1;
+        let mut bytes = self.header.to_vec();
+        for &(field, value) in [(Field(1), self.count.into()), (Field(5), self.count.into())].iter().chain(fields) {
+            let stored = (value * field.scalar().map_or(1.0, |_| self.gain)).round() as i32;
+            put(&mut bytes, field.0, stored.to_be_bytes(), self.is_big);
+        }
+        bytes.extend(trace.iter().flat_map(|&value| word::<4>(&(value as f32).to_be_bytes(), 1, self.is_big)));
+        self.out.write_all(&bytes).writing(&self.path)
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.out.flush().writing(&self.path)
+    }
+}
+
+/// Capitals, digits and a few marks in IBM's code page 037; anything else becomes a blank.
+fn ebcdic(ascii: u8) -> u8 {
+    match ascii {
+        b'A'..=b'I' => ascii - b'A' + 0xc1,
+        b'J'..=b'R' => ascii - b'J' + 0xd1,
+        b'S'..=b'Z' => ascii - b'S' + 0xe2,
+        b'0'..=b'9' => ascii - b'0' + 0xf0,
+        b'.' => 0x4b,
+        b'-' => 0x60,
+        b',' => 0x6b,
+        b':' => 0x7a,
+        _ => 0x40,
+    }
+}
+
+/// Writes each column as a trace. The interval holds the step in depth in millimetres, if that fits.
+pub fn write(path: &Path, image: &Image) -> Result<()> {
+    let (&[samples, count], 1) = (image.array.shape(), image.array.components()) else {
+        refuse!("{} can hold only a real array of (z, x), not one of shape {:?}", path.display(), image.array.shape());
+    };
+    let (x, step) = (|trace: usize| image.origin[1] + trace as f64 * image.spacing[1], image.spacing[0].abs());
+    let note = format!("DEPTH MODEL. FIRST Z {} M, DZ {step} M. X IN CDPX, SX AND GX", image.origin[0]);
+    let mut writer = Writer::create(path, samples, 1e-3 * step, x(0).abs().max(x(count).abs()), &note)?;
+    for (trace, values) in image.array.transposed()?.read_raw::<f64>(&[0..count, 0..samples])?.chunks(samples).enumerate() {
+        let places = [Field::SOURCE_X, Field::RECEIVER_X, Field::MIDPOINT_X].map(|field| (field, x(trace)));
+        // SU keeps floats of its own where SEG-Y has the midpoint.
+        let kept = if writer.is_big { 3 } else { 2 };
+        writer.push(&[&places[..kept], &[(Field(21), (trace + 1) as f64)]].concat(), values)?;
+    }
+    writer.finish()
 }

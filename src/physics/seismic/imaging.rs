@@ -1,0 +1,118 @@
+//! How wavefields meet a change of the velocity.
+//!
+//! With S the diagonal of [`Operator::slopes`], a change dv scatters a wavefield u as the source
+//! (P S dv + S dv P) u. Its transpose, against the adjoint wavefield, is the gradient.
+
+use super::direct::Wavefield;
+use super::factors::Operator;
+use super::mesh::Mesh;
+use crate::simd::{Floats, Kernel, Level, Simd};
+
+/// A complex vector.
+type Pair<S> = [<S as Simd>::Floats; 2];
+
+#[inline(always)]
+fn load<S: Simd>(simd: S, values: &[f32], width: usize, row: u32, lane: usize) -> Pair<S> {
+    let parts = &values[2 * width * row as usize + lane..][..width + S::LANES];
+    [simd.load(parts), simd.load(&parts[width..])]
+}
+
+#[inline(always)]
+fn mul_add<S: Simd>([a, b]: Pair<S>, [c, d]: Pair<S>, [re, im]: Pair<S>) -> Pair<S> {
+    [b.neg_mul_add(d, a.mul_add(c, re)), b.mul_add(c, a.mul_add(d, im))]
+}
+
+pub struct Imaging<'a> {
+    pub mesh: &'a Mesh,
+    pub operator: &'a Operator,
+    pub forward: &'a Wavefield,
+}
+
+impl Imaging<'_> {
+    /// Adds Re S (adjoint P u + u P adjoint), summed over the lanes, to `gradient`.
+    pub fn correlate(self, adjoint: &Wavefield, gradient: &mut [f32]) {
+        Level::current().run(Correlate(self, adjoint, gradient));
+    }
+
+    /// Makes `scattered` the sources that `change` makes of the forward wavefields.
+    pub fn scatter(self, change: &[f32], scattered: &mut Wavefield) {
+        let sources = scattered.overwrite(&self.mesh.tree, self.forward.width());
+        Level::current().run(Scatter(self, change, sources));
+    }
+
+    /// Adds Shin's pseudo-Hessian (2001), the energy |S u|^2 of the scattered sources, with each
+    /// lane weighted by `energies`, which is padded as the lanes are.
+    pub fn illuminate(self, energies: &[f32], diagonal: &mut [f32]) {
+        Level::current().run(Illuminate(self, energies, diagonal));
+    }
+}
+
+struct Correlate<'a>(Imaging<'a>, &'a Wavefield, &'a mut [f32]);
+
+impl Kernel for Correlate<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Self(Imaging { mesh, operator, forward }, adjoint, gradient) = self;
+        let (width, zero, fields) = (forward.width(), simd.splat(0.0), [forward.values(), adjoint.values()]);
+        for (row, (&entry, slope)) in (0..).zip(mesh.entry_of.iter().zip(&operator.slopes)) {
+            let (points, mut sums) = (mesh.spread(row, operator.mass), [[zero; 2]; 2]);
+            for lane in (0..width).step_by(S::LANES) {
+                for side in 0..2 {
+                    let mut spread = [zero; 2];
+                    for (other, weight) in points {
+                        let ([re, im], weight) = (load(simd, fields[side], width, other, lane), simd.splat(weight));
+                        spread = [re.mul_add(weight, spread[0]), im.mul_add(weight, spread[1])];
+                    }
+                    sums[side] = mul_add::<S>(load(simd, fields[1 - side], width, row, lane), spread, sums[side]);
+                }
+            }
+            let [re, im] = [sums[0][0] + sums[1][0], sums[0][1] + sums[1][1]];
+            gradient[entry as usize] += (re * simd.splat(slope.re) - im * simd.splat(slope.im)).sum();
+        }
+    }
+}
+
+struct Scatter<'a>(Imaging<'a>, &'a [f32], &'a mut [f32]);
+
+impl Kernel for Scatter<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Self(Imaging { mesh, operator, forward }, change, sources) = self;
+        let (width, values) = (forward.width(), forward.values());
+        let moved = |row: u32| operator.slopes[row as usize] * change[mesh.entry_of[row as usize] as usize];
+        for (row, source) in (0..).zip(sources.chunks_mut(2 * width)) {
+            let points = mesh.spread(row, operator.mass).map(|(other, weight)| (other, weight * (moved(row) + moved(other))));
+            for lane in (0..width).step_by(S::LANES) {
+                let mut sum = [simd.splat(0.0); 2];
+                for (other, entry) in points {
+                    sum = mul_add::<S>([simd.splat(entry.re), simd.splat(entry.im)], load(simd, values, width, other, lane), sum);
+                }
+                simd.store(&mut source[lane..], sum[0]);
+                simd.store(&mut source[width + lane..], sum[1]);
+            }
+        }
+    }
+}
+
+struct Illuminate<'a>(Imaging<'a>, &'a [f32], &'a mut [f32]);
+
+impl Kernel for Illuminate<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Self(Imaging { mesh, operator, forward }, energies, diagonal) = self;
+        for (row, (&entry, slope)) in (0..).zip(mesh.entry_of.iter().zip(&operator.slopes)) {
+            let mut sum = simd.splat(0.0);
+            for lane in (0..forward.width()).step_by(S::LANES) {
+                let [re, im] = load(simd, forward.values(), forward.width(), row, lane);
+                sum = (re * re + im * im).mul_add(simd.load(&energies[lane..]), sum);
+            }
+            diagonal[entry as usize] += slope.norm_sqr() * sum.sum();
+        }
+    }
+}

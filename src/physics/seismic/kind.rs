@@ -1,0 +1,125 @@
+//! What seismic inversion adds to a job: built-in earths, defaults, the data fit, and shot records out.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+
+use super::records::{self, Simulated};
+use super::survey::Survey;
+use super::waves::Shared;
+use super::{earth, mixing, spectra};
+use crate::config::Config;
+use crate::field::{Data, DataField, Field};
+use crate::formats::{Image, segy};
+use crate::loss::scale::ScaleRule;
+use crate::physics::{Attachment, Contents, Fit, Kind, Model};
+use crate::{Result, require};
+
+pub struct Seismic {
+    pub survey: Survey,
+    pub setting: Simulated,
+    /// The start's slowest and fastest velocity.
+    pub start: [f64; 2],
+    pub estimates_source: bool,
+    pub mixes: bool,
+    pub shots_per_frequency: usize,
+    pub shared: Rc<RefCell<Shared>>,
+}
+
+impl Seismic {
+    /// Bounds that leave the inversion room, but keep a wild step from a model that the grid cannot carry.
+    fn suggest_bounds(&self, config: &Config) -> Result<()> {
+        let ([slowest, fastest], Simulated { frequencies, region, .. }) = (self.start, &self.setting);
+        let resolved = earth::FEWEST_POINTS / earth::points_per_wavelength(region, 1.0, frequencies.highest());
+        let given = |key: &str| config.optional::<f64>(key);
+        config.default("solution.lower", (0.5 * slowest).max(resolved).floor().min(given("solution.upper")?.unwrap_or(slowest)));
+        config.default("solution.upper", (2.0 * fastest).ceil().max(config.read("solution.lower")?));
+        Ok(())
+    }
+
+    fn suggest_solver(&self, config: &Config) {
+        let gradient = config.word("solver.gradient").unwrap_or_default();
+        config.default("solver.preconditioner", "pseudo-hessian");
+        if gradient == "growing-batch" {
+            config.default("solver.batch.initial", self.shots_per_frequency.min(self.survey.sources.len()));
+        }
+        if config.word("solver.preconditioner").is_some_and(|word| word == "pseudo-hessian") {
+            config.default("solver.damping", 1e-2);
+        }
+        // Every frequency in a subset costs a factorisation a step.
+        config.default("stop.passes", if self.setting.frequencies.stages.len() > 1 { 20 } else { 50 });
+    }
+}
+
+impl Kind<f32> for Seismic {
+    fn knows(&self, name: &str) -> bool {
+        earth::NAMES.contains(&name)
+    }
+
+    fn phantom(&mut self, name: &str, x: &mut Field<f32>) -> Result<()> {
+        let earth = earth::built_in(name, self.setting.region.shape);
+        x.local_mut().iter_mut().zip(earth).for_each(|(entry, velocity)| *entry = velocity as f32);
+        Ok(())
+    }
+
+    fn direct(&mut self, name: &str, _: &mut Model<f32>, _: Fit<'_, f32>, x: &mut Field<f32>) -> Result<()> {
+        require!(self.knows(name), "seismic has no method `{name}`");
+        self.phantom(name, x)
+    }
+
+    fn suggest(&mut self, config: &Config, _: &mut Model<f32>, data: &Data<f32>) -> Result<ScaleRule> {
+        require!(config.has("solution.initial"), at "solution.initial", "is needed: waveform inversion only refines a smooth velocity model, in m/s");
+        self.suggest_bounds(config)?;
+        self.suggest_solver(config);
+        let mut shared = self.shared.borrow_mut();
+        shared.estimates_source = self.estimates_source;
+        if self.mixes {
+            shared.all_data = mixing::share_data(data, self.survey.sources.len())?;
+        }
+        // A scale that followed the residuals down would close on the data that already fit.
+        Ok(ScaleRule { degrees: 1.0, shrink: 1.0, ..ScaleRule::default() })
+    }
+
+    /// The data, their prediction and the residual at the highest frequency, and any estimated source.
+    fn attachments(&mut self, model: &mut Model<f32>, fit: Fit<'_, f32>, x: &Field<f32>) -> Result<Vec<Attachment>> {
+        let (frequencies, shots) = (&self.setting.frequencies, self.survey.sources.len());
+        let shown = frequencies.hertz.iter().rposition(|&hertz| hertz == frequencies.highest()).unwrap_or(0);
+        let blocks = if self.estimates_source { model.all_blocks() } else { (shown * shots..(shown + 1) * shots).collect() };
+        let mut predicted = DataField::zeros(model.layout());
+        model.predict(x, &blocks, fit, &mut predicted)?;
+        let [observed, predicted] = [&fit.data.observed, &predicted].map(|field| mixing::gather(field, shown, shots));
+        let picture = |name: &str, entry: fn(f32, f32) -> f32| {
+            let pairs = observed.iter().zip(&predicted).step_by(2);
+            let values = pairs.map(|(&datum, &prediction)| if datum.is_nan() { 0.0 } else { entry(datum, prediction).into() });
+            Attachment {
+                name: format!("preview/{name}_at_{}_Hz", frequencies.highest() as f32),
+                contents: Contents::Numbers(vec![shots, self.survey.channels()], values.collect()),
+            }
+        };
+        let mut attachments = vec![
+            picture("data", |datum, _| datum),
+            picture("prediction", |_, prediction| prediction),
+            picture("residual", |datum, prediction| prediction - datum),
+        ];
+        if self.estimates_source {
+            // Each rank has written only its own blocks' spectra, and the rest are zero.
+            let mut spectra: Vec<_> = self.shared.borrow().spectra.iter().flat_map(|z| [z.re, z.im]).map(f64::from).collect();
+            model.layout().comm.sum_all(&mut spectra);
+            let contents = Contents::Numbers(vec![frequencies.hertz.len(), shots, 2], spectra);
+            attachments.push(Attachment { name: "source_spectrum".into(), contents });
+        }
+        Ok(attachments)
+    }
+
+    fn write_geometry(&self, file: &hdf5::File) -> Result<()> {
+        records::write_geometry(file, &self.survey, &self.setting)
+    }
+
+    fn exports(&self, path: &Path, is_data: bool) -> bool {
+        is_data && segy::is_named(path)
+    }
+
+    fn export(&self, path: &Path, _: bool, image: &Image) -> Result<()> {
+        spectra::write_records(path, &image.array, &self.setting.frequencies, &self.survey)
+    }
+}
