@@ -42,9 +42,26 @@ impl Field {
 
     /// Seismic Unix's names.
     const NAMES: [(&str, usize); 20] = [
-        ("tracl", 1), ("tracr", 5), ("fldr", 9), ("tracf", 13), ("ep", 17), ("cdp", 21), ("offset", 37),
-        ("gelev", 41), ("selev", 45), ("sdepth", 49), ("gdel", 53), ("sdel", 57), ("swdep", 61), ("gwdep", 65),
-        ("sx", 73), ("sy", 77), ("gx", 81), ("gy", 85), ("cdpx", 181), ("cdpy", 185),
+        ("tracl", 1),
+        ("tracr", 5),
+        ("fldr", 9),
+        ("tracf", 13),
+        ("ep", 17),
+        ("cdp", 21),
+        ("offset", 37),
+        ("gelev", 41),
+        ("selev", 45),
+        ("sdepth", 49),
+        ("gdel", 53),
+        ("sdel", 57),
+        ("swdep", 61),
+        ("gwdep", 65),
+        ("sx", 73),
+        ("sy", 77),
+        ("gx", 81),
+        ("gy", 85),
+        ("cdpx", 181),
+        ("cdpy", 185),
     ];
 
     /// Where its scalar is, if it has one.
@@ -64,7 +81,10 @@ impl FromStr for Field {
         let named = Self::NAMES.iter().find(|(name, _)| *name == text).map(|(_, byte)| *byte);
         match named.or(text.parse().ok()) {
             Some(byte @ 1..=237) => Ok(Self(byte)),
-            _ => refuse!("`{text}` is neither a byte from 1 to 237 nor one of {}", Self::NAMES.map(|(name, _)| name).join(", ")),
+            _ => refuse!(
+                "`{text}` is neither a byte from 1 to 237 nor one of {}",
+                Self::NAMES.map(|(name, _)| name).join(", ")
+            ),
         }
     }
 }
@@ -179,12 +199,15 @@ impl Traces {
             if self.fills(len) {
                 let count = (len / self.trace_bytes()) as usize;
                 let samples = [0, count / 2, count - 1].map(|trace| self.trace(trace).unwrap_or_default()).concat();
-                let odd = samples.iter().filter(|&&value| value != 0.0 && !(1e-20..1e20).contains(&value.abs())).count();
+                let odd =
+                    samples.iter().filter(|&&value| value != 0.0 && !(1e-20..1e20).contains(&value.abs())).count();
                 orders.extend((self.claimed_samples(count - 1) == self.samples).then_some((odd, is_big, self.samples)));
             }
         }
         let Some(best) = orders.into_iter().min() else {
-            refuse!("in neither byte order are its {len} bytes whole SU traces of one length; is it cut short, or SEG-Y?");
+            refuse!(
+                "in neither byte order are its {len} bytes whole SU traces of one length; is it cut short, or SEG-Y?"
+            );
         };
         (_, self.is_big, self.samples) = best;
         self.set_format("f4")
@@ -192,7 +215,10 @@ impl Traces {
 
     fn lay_out_segy(&mut self, len: u64) -> Result<()> {
         let mut bytes = [0; FILE_HEADER];
-        require!(len >= (FILE_HEADER + TRACE_HEADER) as u64, "its {len} bytes are too few for SEG-Y's headers and a trace");
+        require!(
+            len >= (FILE_HEADER + TRACE_HEADER) as u64,
+            "its {len} bytes are too few for SEG-Y's headers and a trace"
+        );
         self.file.read_exact_at(&mut bytes, 0)?;
         // The format's code is below 256, so its zero byte tells the order.
         self.is_big = bytes[3224] == 0;
@@ -202,10 +228,22 @@ impl Traces {
         match short(3225) {
             1 => {}
             code @ (2 | 3 | 5 | 6 | 8..=12 | 16) => {
-                let formats = [(2, "i4"), (3, "i2"), (5, "f4"), (6, "f8"), (8, "i1"), (9, "i8"), (10, "u4"), (11, "u2"), (12, "u8")];
+                let formats = [
+                    (2, "i4"),
+                    (3, "i2"),
+                    (5, "f4"),
+                    (6, "f8"),
+                    (8, "i1"),
+                    (9, "i8"),
+                    (10, "u4"),
+                    (11, "u2"),
+                    (12, "u8"),
+                ];
                 self.set_format(formats.iter().find(|format| format.0 == code).map_or("u1", |format| format.1))?;
             }
-            code @ (4 | 7 | 15) => refuse!("its sample format {code} (fixed point with gain, or three bytes) is not supported"),
+            code @ (4 | 7 | 15) => {
+                refuse!("its sample format {code} (fixed point with gain, or three bytes) is not supported")
+            }
             code => refuse!("its sample format code is {code}, which is none of SEG-Y's; an SU file must end in .su"),
         }
         // Writers disagree on which of the two bytes holds the revision. Before 1, the later fields are unassigned.
@@ -228,16 +266,23 @@ impl Traces {
                 self.samples = samples;
                 if self.fills(len) {
                     let last = ((len - self.first) / self.trace_bytes()) as usize - 1;
-                    require!(short(3503) == 1 || self.claimed_samples(0) == self.claimed_samples(last), "its traces differ in length");
+                    require!(
+                        short(3503) == 1 || self.claimed_samples(0) == self.claimed_samples(last),
+                        "its traces differ in length"
+                    );
                     return Ok(());
                 }
             }
         }
-        refuse!("its {len} bytes are not whole traces of {samples} samples; it is cut short, or its traces differ in length")
+        refuse!(
+            "its {len} bytes are not whole traces of {samples} samples; it is cut short, or its traces differ in length"
+        )
     }
 
     fn read(&self, trace: usize, skipped: usize, bytes: &mut [u8]) -> Result<()> {
-        self.file.read_exact_at(bytes, self.first + trace as u64 * self.trace_bytes() + skipped as u64).reading(&self.path)
+        self.file
+            .read_exact_at(bytes, self.first + trace as u64 * self.trace_bytes() + skipped as u64)
+            .reading(&self.path)
     }
 
     pub fn header(&self, trace: usize) -> Result<Header<'_>> {
@@ -291,13 +336,19 @@ fn put<const N: usize>(bytes: &mut [u8], position: usize, value: [u8; N], is_big
 impl Writer {
     /// `interval` is in seconds, and `reach` is the largest coordinate, which sets the scalars.
     pub fn create(path: &Path, samples: usize, interval: f64, reach: f64, note: &str) -> Result<Self> {
-        let Ok(samples) = u16::try_from(samples) else { refuse!("{} cannot hold traces of {samples} samples", path.display()) };
+        let Ok(samples) = u16::try_from(samples) else {
+            refuse!("{} cannot hold traces of {samples} samples", path.display())
+        };
         let micros = u16::try_from((1e6 * interval).round() as u64).unwrap_or(0);
-        let Some(gain) = [10000, 1000, 100, 10, 1].into_iter().find(|&gain: &i16| reach * f64::from(gain) < f64::from(i32::MAX)) else {
+        let Some(gain) =
+            [10000, 1000, 100, 10, 1].into_iter().find(|&gain: &i16| reach * f64::from(gain) < f64::from(i32::MAX))
+        else {
             refuse!("{} cannot hold a coordinate of {reach} m", path.display());
         };
         let (is_big, mut header) = (extension(path) != "su", [0; TRACE_HEADER]);
-        for (position, value) in [(29, 1), (69, -gain as u16), (71, -gain as u16), (89, 1), (115, samples), (117, micros)] {
+        for (position, value) in
+            [(29, 1), (69, -gain as u16), (71, -gain as u16), (89, 1), (115, samples), (117, micros)]
+        {
             put(&mut header, position, value.to_be_bytes(), is_big);
         }
         let mut out = BufWriter::new(File::create(path).writing(path)?);
@@ -309,7 +360,10 @@ impl Writer {
                 40 => "END TEXTUAL HEADER",
                 _ => "",
             };
-            let mut bytes: Vec<_> = (1..=40).flat_map(|number| format!("C{number:2} {:76.76}", line(number)).into_bytes()).map(ebcdic).collect();
+            let mut bytes: Vec<_> = (1..=40)
+                .flat_map(|number| format!("C{number:2} {:76.76}", line(number)).into_bytes())
+                .map(ebcdic)
+                .collect();
             bytes.resize(FILE_HEADER, 0);
             for (position, value) in [(3217, micros), (3221, samples), (3225, 5), (3255, 1), (3501, 0x100), (3503, 1)] {
                 put(&mut bytes, position, value.to_be_bytes(), true);
@@ -358,7 +412,9 @@ pub fn write(path: &Path, image: &Image) -> Result<()> {
     let (x, step) = (|trace: usize| image.origin[1] + trace as f64 * image.spacing[1], image.spacing[0].abs());
     let note = format!("DEPTH MODEL. FIRST Z {} M, DZ {step} M. X IN CDPX, SX AND GX", image.origin[0]);
     let mut writer = Writer::create(path, samples, 1e-3 * step, x(0).abs().max(x(count).abs()), &note)?;
-    for (trace, values) in image.array.transposed()?.read_raw::<f64>(&[0..count, 0..samples])?.chunks(samples).enumerate() {
+    for (trace, values) in
+        image.array.transposed()?.read_raw::<f64>(&[0..count, 0..samples])?.chunks(samples).enumerate()
+    {
         let places = [Field::SOURCE_X, Field::RECEIVER_X, Field::MIDPOINT_X].map(|field| (field, x(trace)));
         // SU keeps floats of its own where SEG-Y has the midpoint.
         let kept = if writer.is_big { 3 } else { 2 };

@@ -29,7 +29,8 @@ impl Acquisition {
                 stations.len() - 1
             })
         };
-        let channels = survey.receivers.iter().map(|shot| shot.iter().map(|place| place.map(&mut station)).collect()).collect();
+        let channels =
+            survey.receivers.iter().map(|shot| shot.iter().map(|place| place.map(&mut station)).collect()).collect();
         let source = |&position: &[f64; 2]| {
             let strength = medium.source_strength(position);
             medium.mesh.taps(position).into_iter().map(|(row, weight)| (row, strength * weight)).collect()
@@ -73,10 +74,12 @@ impl Batch {
     /// traces. Unless `everywhere`, the wavefields are only found near the receivers.
     pub fn shoot(&mut self, scene: Scene<'_>, mixtures: &[Vec<f32>], everywhere: bool) -> Result<()> {
         let Scene { mesh, acquisition, operator } = scene;
-        self.used.clear();
-        self.used.extend(self.shots.iter().flat_map(|&shot| acquisition.channels[shot].iter().flatten()));
-        self.used.sort();
-        self.used.dedup();
+        let mut is_used = vec![false; acquisition.stations.len()];
+        self.shots
+            .iter()
+            .flat_map(|&shot| acquisition.channels[shot].iter().flatten())
+            .for_each(|&station| is_used[station] = true);
+        self.used = (0..is_used.len()).filter(|&station| is_used[station]).collect();
         self.forward.clear(&mesh.tree, self.shots.len());
         let mut fire = |lane: usize, shot: usize, strength: f32| {
             // A source on bare nodes would be 27 % too strong at four points a wavelength.

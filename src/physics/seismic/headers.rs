@@ -23,7 +23,8 @@ pub struct HeaderSettings {
 
 impl Default for HeaderSettings {
     fn default() -> Self {
-        let [shot, source_x, source_z, receiver_x, receiver_z] = ["fldr", "sx", "sdepth - selev", "gx", "-gelev"].map(String::from);
+        let [shot, source_x, source_z, receiver_x, receiver_z] =
+            ["fldr", "sx", "sdepth - selev", "gx", "-gelev"].map(String::from);
         Self { shot, source_x, source_z, receiver_x, receiver_z }
     }
 }
@@ -34,7 +35,8 @@ struct Sum(Vec<(f64, Field)>);
 impl Sum {
     fn parse(name: &str, text: &str) -> Result<Self> {
         let terms = text.replace(' ', "").replace('-', "+-");
-        let term = |term: &str| Ok((if term.starts_with('-') { -1.0 } else { 1.0 }, term.trim_start_matches('-').parse()?));
+        let term =
+            |term: &str| Ok((if term.starts_with('-') { -1.0 } else { 1.0 }, term.trim_start_matches('-').parse()?));
         let terms: Result<_> = terms.strip_prefix('+').unwrap_or(&terms).split('+').map(term).collect();
         terms.map(Self).at(&format!("problem.headers.{name}"))
     }
@@ -50,7 +52,8 @@ pub fn survey(traces: &Traces, settings: &HeaderSettings) -> Result<(Survey, Vec
     let shot = Sum::parse("shot", shot)?;
     let source = [Sum::parse("source_x", source_x)?, Sum::parse("source_z", source_z)?];
     let receiver = [Sum::parse("receiver_x", receiver_x)?, Sum::parse("receiver_z", receiver_z)?];
-    let (mut survey, mut numbers, mut known) = (Survey { sources: Vec::new(), receivers: Vec::new() }, Vec::new(), HashMap::new());
+    let (mut survey, mut numbers, mut known) =
+        (Survey { sources: Vec::new(), receivers: Vec::new() }, Vec::new(), HashMap::new());
     let (mut along, mut across) = (0f64, 0f64);
     for number in 0..traces.count {
         let header = traces.header(number)?;
@@ -71,11 +74,24 @@ pub fn survey(traces: &Traces, settings: &HeaderSettings) -> Result<(Survey, Vec
         across = across.max((header.value(Field::RECEIVER_Y) - header.value(Field::SOURCE_Y)).abs());
     }
     require!(!numbers.is_empty(), "every trace is marked as dead or auxiliary");
-    require!(across <= 0.2 * along || receiver_x != "gx", "sources and receivers lie up to {across} m apart in y and {along} m in x, so the line does not run along x; name other fields in problem.headers");
-    let has_offsets = survey.receivers.iter().zip(&survey.sources).any(|(shot, source)| shot.iter().any(|place| *place != Some(*source)));
-    require!(has_offsets, "the trace headers put every receiver on its source; name other fields in problem.headers, or give problem.sources_m and problem.receivers_m");
+    require!(
+        across <= 0.2 * along || receiver_x != "gx",
+        "sources and receivers lie up to {across} m apart in y and {along} m in x, so the line does not run along x; name other fields in problem.headers"
+    );
+    let has_offsets = survey
+        .receivers
+        .iter()
+        .zip(&survey.sources)
+        .any(|(shot, source)| shot.iter().any(|place| *place != Some(*source)));
+    require!(
+        has_offsets,
+        "the trace headers put every receiver on its source; name other fields in problem.headers, or give problem.sources_m and problem.receivers_m"
+    );
     let channels = numbers.iter().map(Vec::len).max().unwrap_or(0);
-    require!(channels * numbers.len() <= (100 * traces.count).max(1 << 20), "one shot has {channels} traces and most have very few; check problem.headers.shot");
+    require!(
+        channels * numbers.len() <= (100 * traces.count).max(1 << 20),
+        "one shot has {channels} traces and most have very few; check problem.headers.shot"
+    );
     survey.receivers.iter_mut().for_each(|shot| shot.resize(channels, None));
     Ok((survey, numbers))
 }

@@ -92,13 +92,15 @@ impl Medium {
         let Mesh { region, tree, entry_of, .. } = &self.mesh;
         let ([nz, nx], [dz, dx], omega, weights) = (tree.shape, region.spacing, TAU * hertz, self.weights(hertz));
         let [along_z, along_x] = [0, 1].map(|axis| self.stretches(axis, omega));
-        let [over_z, over_x] = [&along_z, &along_x].map(|stretches| stretches.iter().map(Complex64::inv).collect::<Vec<_>>());
+        let [over_z, over_x] =
+            [&along_z, &along_x].map(|stretches| stretches.iter().map(Complex64::inv).collect::<Vec<_>>());
         slopes.resize(tree.nodes(), Complex32::ZERO);
         // D along a line of nodes, with a zero after it.
         let mut masses = |z: usize| -> Vec<Complex64> {
             let mass = |x: usize| {
                 let row = tree.row_of[z * nx + x] as usize;
-                let (entry, stretch) = (entry_of[row] as usize, (along_z[z] + along_z[z + 1]) * (along_x[x] + along_x[x + 1]));
+                let (entry, stretch) =
+                    (entry_of[row] as usize, (along_z[z] + along_z[z + 1]) * (along_x[x] + along_x[x + 1]));
                 let slowness = f64::from(velocity[entry]).recip();
                 let mut mass = stretch * (0.25 * dz * dx * (omega * slowness).powi(2));
                 self.density.iter().for_each(|density| mass /= density[entry]);
@@ -112,13 +114,20 @@ impl Medium {
         let (own, other) = (0.5 - weights.across, weights.across);
         let cells = |z: usize| -> Vec<[Complex64; 4]> {
             let cell = |x: usize| {
-                let buoyancy = self.density.as_ref().map_or(1.0, |density| {
-                    let corner = |i: isize| density[region.nearest([z as isize - i / 2, x as isize - i % 2])];
-                    4.0 / (0..4).map(corner).sum::<f64>()
+                // Densities add along the flow, and buoyancies across it.
+                let [flow_z, flow_x] = self.density.as_ref().map_or([1.0; 2], |density| {
+                    let [a, b, c, d] =
+                        [0, 1, 2, 3].map(|i| density[region.nearest([z as isize - i / 2, x as isize - i % 2])]);
+                    [(a + c).recip() + (b + d).recip(), (a + b).recip() + (c + d).recip()]
                 });
-                let x_term = along_z[z] * over_x[x] * (buoyancy * dz / dx);
-                let z_term = along_x[x] * over_z[z] * (buoyancy * dx / dz);
-                [own * (x_term + z_term), other * z_term - own * x_term, other * x_term - own * z_term, -other * (x_term + z_term)]
+                let x_term = along_z[z] * over_x[x] * (flow_x * dz / dx);
+                let z_term = along_x[x] * over_z[z] * (flow_z * dx / dz);
+                [
+                    own * (x_term + z_term),
+                    other * z_term - own * x_term,
+                    other * x_term - own * z_term,
+                    -other * (x_term + z_term),
+                ]
             };
             (0..=nx).map(cell).collect()
         };

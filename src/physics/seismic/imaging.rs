@@ -3,10 +3,13 @@
 //! With S the diagonal of [`Operator::slopes`], a change dv scatters a wavefield u as the source
 //! (P S dv + S dv P) u. Its transpose, against the adjoint wavefield, is the gradient.
 
-use super::direct::Wavefield;
+use super::direct::{BATCH, Wavefield, prefetch};
 use super::factors::Operator;
 use super::mesh::Mesh;
-use crate::simd::{Floats, Kernel, Level, Simd};
+use crate::simd::{Floats, Kernel, Level, MAX_LANES, Simd};
+
+/// Rows ahead that are fetched. A row's neighbours mostly lie within this many of it.
+const LEAD: usize = 32;
 
 /// A complex vector.
 type Pair<S> = [<S as Simd>::Floats; 2];
@@ -54,18 +57,36 @@ impl Kernel for Correlate<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
+        match self.1.width() {
+            BATCH => self.with_width::<S, BATCH>(simd),
+            _ => self.with_width::<S, { BATCH / 2 }>(simd),
+        }
+    }
+}
+
+impl Correlate<'_> {
+    /// A constant width unrolls the lanes, and leaves one bounds check for each row.
+    #[inline(always)]
+    fn with_width<S: Simd, const WIDTH: usize>(self, simd: S) {
         let Self(Imaging { mesh, operator, forward }, adjoint, gradient) = self;
-        let (width, zero, fields) = (forward.width(), simd.splat(0.0), [forward.values(), adjoint.values()]);
-        for (row, (&entry, slope)) in (0..).zip(mesh.entry_of.iter().zip(&operator.slopes)) {
-            let (points, mut sums) = (mesh.spread(row, operator.mass), [[zero; 2]; 2]);
-            for lane in (0..width).step_by(S::LANES) {
-                for side in 0..2 {
-                    let mut spread = [zero; 2];
-                    for (other, weight) in points {
-                        let ([re, im], weight) = (load(simd, fields[side], width, other, lane), simd.splat(weight));
-                        spread = [re.mul_add(weight, spread[0]), im.mul_add(weight, spread[1])];
+        let (zero, nodes) = (simd.splat(0.0), mesh.entry_of.len());
+        let u = &forward.values().as_chunks::<WIDTH>().0.as_chunks::<2>().0[..nodes];
+        let v = &adjoint.values().as_chunks::<WIDTH>().0.as_chunks::<2>().0[..nodes];
+        for (row, (&entry, slope)) in mesh.entry_of.iter().zip(&operator.slopes).enumerate() {
+            let (points, mut sums) = (mesh.spread(row as u32, operator.mass), [[zero; 2]; 2]);
+            for (side, sum) in sums.iter_mut().enumerate() {
+                let (field, other_field) = if side == 0 { (u, v) } else { (v, u) };
+                let ahead = field.as_ptr().wrapping_add(row + LEAD).cast::<[f32; MAX_LANES]>();
+                (0..2 * WIDTH / MAX_LANES).for_each(|line| prefetch(ahead.wrapping_add(line)));
+                for chunk in 0..WIDTH / S::LANES {
+                    let (lane, mut spread) = (chunk * S::LANES, [zero; 2]);
+                    for &(other, weight) in &points {
+                        let ([re, im], weight) = (&field[other as usize], simd.splat(weight));
+                        spread[0] = simd.load(&re[lane..]).mul_add(weight, spread[0]);
+                        spread[1] = simd.load(&im[lane..]).mul_add(weight, spread[1]);
                     }
-                    sums[side] = mul_add::<S>(load(simd, fields[1 - side], width, row, lane), spread, sums[side]);
+                    let [re, im] = &other_field[row];
+                    *sum = mul_add::<S>([simd.load(&re[lane..]), simd.load(&im[lane..])], spread, *sum);
                 }
             }
             let [re, im] = [sums[0][0] + sums[1][0], sums[0][1] + sums[1][1]];
@@ -85,11 +106,16 @@ impl Kernel for Scatter<'_> {
         let (width, values) = (forward.width(), forward.values());
         let moved = |row: u32| operator.slopes[row as usize] * change[mesh.entry_of[row as usize] as usize];
         for (row, source) in (0..).zip(sources.chunks_mut(2 * width)) {
-            let points = mesh.spread(row, operator.mass).map(|(other, weight)| (other, weight * (moved(row) + moved(other))));
+            let points =
+                mesh.spread(row, operator.mass).map(|(other, weight)| (other, weight * (moved(row) + moved(other))));
             for lane in (0..width).step_by(S::LANES) {
                 let mut sum = [simd.splat(0.0); 2];
                 for (other, entry) in points {
-                    sum = mul_add::<S>([simd.splat(entry.re), simd.splat(entry.im)], load(simd, values, width, other, lane), sum);
+                    sum = mul_add::<S>(
+                        [simd.splat(entry.re), simd.splat(entry.im)],
+                        load(simd, values, width, other, lane),
+                        sum,
+                    );
                 }
                 simd.store(&mut source[lane..], sum[0]);
                 simd.store(&mut source[width + lane..], sum[1]);

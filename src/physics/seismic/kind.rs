@@ -15,6 +15,10 @@ use crate::loss::scale::ScaleRule;
 use crate::physics::{Attachment, Contents, Fit, Kind, Model};
 use crate::{Result, require};
 
+/// A robust scale is fitted once a stage, to residuals that are then nearly as large as the data.
+/// To tell a dead trace from a good one it must be nearer to what they are at the stage's end.
+const SCALE_FACTOR: f64 = 0.15;
+
 pub struct Seismic {
     pub survey: Survey,
     pub setting: Simulated,
@@ -32,7 +36,10 @@ impl Seismic {
         let ([slowest, fastest], Simulated { frequencies, region, .. }) = (self.start, &self.setting);
         let resolved = earth::FEWEST_POINTS / earth::points_per_wavelength(region, 1.0, frequencies.highest());
         let given = |key: &str| config.optional::<f64>(key);
-        config.default("solution.lower", (0.5 * slowest).max(resolved).floor().min(given("solution.upper")?.unwrap_or(slowest)));
+        config.default(
+            "solution.lower",
+            (0.5 * slowest).max(resolved).floor().min(given("solution.upper")?.unwrap_or(slowest)),
+        );
         config.default("solution.upper", (2.0 * fastest).ceil().max(config.read("solution.lower")?));
         Ok(())
     }
@@ -43,10 +50,11 @@ impl Seismic {
         if gradient == "growing-batch" {
             config.default("solver.batch.initial", self.shots_per_frequency.min(self.survey.sources.len()));
         }
-        if config.word("solver.preconditioner").is_some_and(|word| word == "pseudo-hessian") {
-            config.default("solver.damping", 1e-2);
+        // The curvature that sets the step is a majoriser's, which for Student-t is far too cautious.
+        if gradient.ends_with("svrg") && !config.has("solver.step") {
+            let is_heavy_tailed = config.word("loss.kind").is_some_and(|kind| kind == "student-t");
+            config.default("solver.step_scale", if is_heavy_tailed { 3.0 } else { 1.5 });
         }
-        // Every frequency in a subset costs a factorisation a step.
         config.default("stop.passes", if self.setting.frequencies.stages.len() > 1 { 20 } else { 50 });
     }
 }
@@ -76,21 +84,22 @@ impl Kind<f32> for Seismic {
         if self.mixes {
             shared.all_data = mixing::share_data(data, self.survey.sources.len())?;
         }
-        // A scale that followed the residuals down would close on the data that already fit.
-        Ok(ScaleRule { degrees: 1.0, shrink: 1.0, ..ScaleRule::default() })
+        Ok(ScaleRule { degrees: 1.0, shrink: 1.0, factor: SCALE_FACTOR, ..ScaleRule::default() })
     }
 
     /// The data, their prediction and the residual at the highest frequency, and any estimated source.
     fn attachments(&mut self, model: &mut Model<f32>, fit: Fit<'_, f32>, x: &Field<f32>) -> Result<Vec<Attachment>> {
         let (frequencies, shots) = (&self.setting.frequencies, self.survey.sources.len());
         let shown = frequencies.hertz.iter().rposition(|&hertz| hertz == frequencies.highest()).unwrap_or(0);
-        let blocks = if self.estimates_source { model.all_blocks() } else { (shown * shots..(shown + 1) * shots).collect() };
+        let blocks =
+            if self.estimates_source { model.all_blocks() } else { (shown * shots..(shown + 1) * shots).collect() };
         let mut predicted = DataField::zeros(model.layout());
         model.predict(x, &blocks, fit, &mut predicted)?;
         let [observed, predicted] = [&fit.data.observed, &predicted].map(|field| mixing::gather(field, shown, shots));
         let picture = |name: &str, entry: fn(f32, f32) -> f32| {
             let pairs = observed.iter().zip(&predicted).step_by(2);
-            let values = pairs.map(|(&datum, &prediction)| if datum.is_nan() { 0.0 } else { entry(datum, prediction).into() });
+            let values =
+                pairs.map(|(&datum, &prediction)| if datum.is_nan() { 0.0 } else { entry(datum, prediction).into() });
             Attachment {
                 name: format!("preview/{name}_at_{}_Hz", frequencies.highest() as f32),
                 contents: Contents::Numbers(vec![shots, self.survey.channels()], values.collect()),
@@ -103,7 +112,8 @@ impl Kind<f32> for Seismic {
         ];
         if self.estimates_source {
             // Each rank has written only its own blocks' spectra, and the rest are zero.
-            let mut spectra: Vec<_> = self.shared.borrow().spectra.iter().flat_map(|z| [z.re, z.im]).map(f64::from).collect();
+            let mut spectra: Vec<_> =
+                self.shared.borrow().spectra.iter().flat_map(|z| [z.re, z.im]).map(f64::from).collect();
             model.layout().comm.sum_all(&mut spectra);
             let contents = Contents::Numbers(vec![frequencies.hertz.len(), shots, 2], spectra);
             attachments.push(Attachment { name: "source_spectrum".into(), contents });

@@ -30,7 +30,10 @@ impl Region {
     }
 
     pub fn contains(&self, position: Position) -> bool {
-        self.cells(position).iter().zip(self.shape).all(|(cells, len)| (-1e-6..=(len - 1) as f64 + 1e-6).contains(cells))
+        self.cells(position)
+            .iter()
+            .zip(self.shape)
+            .all(|(cells, len)| (-1e-6..=(len - 1) as f64 + 1e-6).contains(cells))
     }
 
     /// The first and last node's position on one axis.
@@ -50,7 +53,8 @@ impl Region {
 
     /// The entry of the solution that a node takes its earth from: the nearest.
     pub fn nearest(&self, node: [isize; 2]) -> usize {
-        let [z, x] = [0, 1].map(|axis| (node[axis] - self.first()[axis]).clamp(0, self.shape[axis] as isize - 1) as usize);
+        let [z, x] =
+            [0, 1].map(|axis| (node[axis] - self.first()[axis]).clamp(0, self.shape[axis] as isize - 1) as usize);
         z * self.shape[1] + x
     }
 }
@@ -76,8 +80,10 @@ impl Mesh {
         };
         let tree = Tree::new(shape, &[inner(0), inner(1)]);
         let nodes = || tree.node_of.iter().map(|&node| node as usize);
-        let entry_of = nodes().map(|node| region.nearest([node / shape[1], node % shape[1]].map(|i| i as isize)) as u32).collect();
-        let neighbours = nodes().map(|node| [[-1, 0], [1, 0], [0, -1], [0, 1]].map(|step| tree.row_beside(node, step))).collect();
+        let entry_of =
+            nodes().map(|node| region.nearest([node / shape[1], node % shape[1]].map(|i| i as isize)) as u32).collect();
+        let neighbours =
+            nodes().map(|node| [[-1, 0], [1, 0], [0, -1], [0, 1]].map(|step| tree.row_beside(node, step))).collect();
         Self { region, tree, entry_of, neighbours }
     }
 
@@ -89,7 +95,9 @@ impl Mesh {
         for (z, weight) in along_z {
             let (z, weight) = if self.region.free_surface && z < -1 { (-2 - z, -weight) } else { (z, weight) };
             let inside = along_x.iter().filter(|(x, _)| (0..nz as isize).contains(&z) && (0..nx as isize).contains(x));
-            taps.extend(inside.map(|&(x, other)| (self.tree.row_of[z as usize * nx + x as usize], (weight * other) as f32)));
+            taps.extend(
+                inside.map(|&(x, other)| (self.tree.row_of[z as usize * nx + x as usize], (weight * other) as f32)),
+            );
         }
         taps
     }

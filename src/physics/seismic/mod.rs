@@ -63,7 +63,8 @@ fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     };
     let (grid, region) = grid(setup, &settings, stored.map(|stored| &stored.region))?;
     let is_known = setup.simulating || stored.is_some_and(|stored| !stored.has_wavelet) || settings.ricker_hz.is_some();
-    let estimates_source = *settings.source.get_or_insert(if is_known { Source::Unit } else { Source::Estimate }) == Source::Estimate;
+    let estimates_source =
+        *settings.source.get_or_insert(if is_known { Source::Unit } else { Source::Estimate }) == Source::Estimate;
     let start = comm.agree(check_velocities(setup, &region, frequencies.highest()))?;
 
     let mut survey = Survey::new(config, &settings, records.survey.clone())?;
@@ -111,7 +112,8 @@ fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     (description.workspace_bytes, description.sensors) = (workspace_bytes, Some(shots * channels));
     let setting = Simulated { frequencies, region, has_wavelet: settings.ricker_hz.is_some() };
     let mixes = settings.mixing.is_some();
-    problem.kind = Box::new(kind::Seismic { survey, setting, start, estimates_source, mixes, shots_per_frequency, shared });
+    problem.kind =
+        Box::new(kind::Seismic { survey, setting, start, estimates_source, mixes, shots_per_frequency, shared });
     Ok(AnyProblem::Single(problem))
 }
 
@@ -154,7 +156,9 @@ fn grid(setup: &Setup<'_>, settings: &Settings, stored: Option<&Region>) -> Resu
 fn check_velocities(setup: &Setup<'_>, region: &Region, hertz: f64) -> Result<[f64; 2]> {
     let scale = setup.config.optional("simulate.truth_scale")?.unwrap_or(1.0);
     let mut ranges = Vec::new();
-    for (key, scale) in [("solution.initial", 1.0), ("simulate.truth", scale)].into_iter().take(1 + usize::from(setup.simulating)) {
+    for (key, scale) in
+        [("solution.initial", 1.0), ("simulate.truth", scale)].into_iter().take(1 + usize::from(setup.simulating))
+    {
         if let Some(model) = earth::map(setup.config, key, region.shape)? {
             let range = earth::range(&model).map(|velocity| scale * velocity);
             earth::check(key, range, region, hertz)?;
@@ -167,7 +171,9 @@ fn check_velocities(setup: &Setup<'_>, region: &Region, hertz: f64) -> Result<[f
     }
     match ranges.first() {
         Some(range) => Ok(*range),
-        None => refuse!(at "solution.initial", "is needed: waveform inversion only refines a smooth velocity model, in m/s"),
+        None => {
+            refuse!(at "solution.initial", "is needed: waveform inversion only refines a smooth velocity model, in m/s")
+        }
     }
 }
 
@@ -191,9 +197,12 @@ fn deal(setup: &Setup<'_>, frequencies: &Frequencies, survey: &Survey) -> Result
     if matches!(setup.config.word("solver.gradient").as_deref(), Some("sgd" | "sag" | "saga" | "svrg" | "lsvrg")) {
         // Each frequency in a subset costs a factorisation at every step.
         setup.config.default("subsets.partition", "contiguous");
-        setup.config.default("subsets.count", longest.max(4).min(longest * shots));
+        setup.config.default("subsets.count", (2 * longest).max(4).min(longest * shots));
     }
-    let runs = frequencies.stages.iter().flat_map(|stage| (0..ranks).map(|rank| (rank, share(stage.len() * shots, rank, ranks).len())));
+    let runs = frequencies
+        .stages
+        .iter()
+        .flat_map(|stage| (0..ranks).map(|rank| (rank, share(stage.len() * shots, rank, ranks).len())));
     let owners: Vec<_> = runs.flat_map(|(rank, len)| std::iter::repeat_n(rank, len)).collect();
     Ok(DataLayout::from_owners(&vec![2 * survey.channels(); blocks], &owners, 2, setup.comm))
 }
@@ -235,7 +244,8 @@ fn spend(gigabytes: f64, tree: &Tree, frequencies: &Frequencies, shots: usize) -
     let (factor, batch) = (Factors::bytes_each(tree), 3 * Wavefield::bytes(tree));
     let fixed = Factors::scratch_bytes(tree) + 100 * tree.nodes();
     let room = ((1e9 * gigabytes) as usize).saturating_sub(fixed);
-    let batches = (room.saturating_sub(factor) / batch).clamp(1, threads::count().min(shots.div_ceil(direct::BATCH / 2)));
+    let batches =
+        (room.saturating_sub(factor) / batch).clamp(1, threads::count().min(shots.div_ceil(direct::BATCH / 2)));
     let longest = frequencies.stages.iter().map(|stage| stage.len()).max().unwrap_or(1);
     let kept = (room.saturating_sub(batches * batch) / factor).clamp(1, longest);
     ([kept, batches], fixed + kept * factor + batches * batch)

@@ -74,7 +74,8 @@ impl Records {
                 if numbers.is_empty() {
                     require!(traces.count == shots * channels, at KEY, "has {} traces, but the config gives {shots} shots of {channels} receivers", traces.count);
                     *numbers = (0..shots).map(|shot| (shot * channels..(shot + 1) * channels).collect()).collect();
-                    let live: Vec<_> = (0..traces.count).map(|number| Ok(traces.header(number)?.is_live())).collect::<Result<_>>()?;
+                    let live: Vec<_> =
+                        (0..traces.count).map(|number| Ok(traces.header(number)?.is_live())).collect::<Result<_>>()?;
                     survey.retain(|shot, channel, _| live[shot * channels + channel]);
                 } else if self.survey.as_ref().is_some_and(|stored| stored.receivers != survey.receivers) {
                     require!(numbers.iter().all(|shot| shot.len() == channels), at "problem.receivers_m", "gives {channels} receivers, but not every shot has that many live traces; give problem.sources_m too");
@@ -82,7 +83,9 @@ impl Records {
             }
             Some(Values::Spectra(array)) => {
                 require!(array.shape()[1..] == [shots, channels], at KEY, "{} has shape {:?}, but there are {shots} sources and {channels} receivers", array.name, array.shape());
-                if let Some(stored) = self.survey.as_ref().filter(|stored| stored.sources.len() == shots && stored.channels() == channels) {
+                if let Some(stored) =
+                    self.survey.as_ref().filter(|stored| stored.sources.len() == shots && stored.channels() == channels)
+                {
                     survey.retain(|shot, channel, _| stored.receivers[shot][channel].is_some());
                 }
             }
@@ -100,7 +103,11 @@ impl Records {
                 for block in layout.local_blocks() {
                     let (plane, shot) = (planes[block / shots], block % shots);
                     let values = array.read_raw::<f32>(&[plane..plane + 1, shot..shot + 1, 0..survey.channels()])?;
-                    require!(!values.iter().any(|value| value.is_infinite()), "{} holds an infinity at frequency {plane}, source {shot}", array.name);
+                    require!(
+                        !values.iter().any(|value| value.is_infinite()),
+                        "{} holds an infinity at frequency {plane}, source {shot}",
+                        array.name
+                    );
                     for (entry, pair) in observed.block_mut(block).chunks_mut(2).zip(values.chunks(2)) {
                         entry.copy_from_slice(if pair[0].is_nan() || pair[1].is_nan() { &[f32::NAN; 2] } else { pair });
                     }
@@ -109,16 +116,28 @@ impl Records {
             Some(Values::Records(traces, numbers)) => {
                 let (highest, nyquist) = (frequencies.highest(), 0.5 / traces.interval);
                 require!(highest < nyquist, at "problem.frequencies_hz", "{highest} Hz is not below the data's Nyquist frequency, {nyquist} Hz");
-                let phasors: Vec<_> = frequencies.hertz.iter().map(|&hertz| Phasor::new(hertz, traces.interval, traces.samples)).collect();
+                let phasors: Vec<_> = frequencies
+                    .hertz
+                    .iter()
+                    .map(|&hertz| Phasor::new(hertz, traces.interval, traces.samples))
+                    .collect();
                 for (shot, numbers) in numbers.iter().enumerate() {
-                    let own: Vec<_> = (0..phasors.len()).filter(|i| !layout.piece(i * shots + shot).is_empty()).collect();
-                    for (channel, &number) in numbers.iter().enumerate().filter(|&(channel, _)| !own.is_empty() && survey.receivers[shot][channel].is_some()) {
+                    let own: Vec<_> =
+                        (0..phasors.len()).filter(|i| !layout.piece(i * shots + shot).is_empty()).collect();
+                    for (channel, &number) in numbers
+                        .iter()
+                        .enumerate()
+                        .filter(|&(channel, _)| !own.is_empty() && survey.receivers[shot][channel].is_some())
+                    {
                         let (delay, trace) = (traces.header(number)?.delay(), traces.trace(number)?);
                         let is_dead = trace.iter().all(|&sample| sample == 0.0);
                         for &i in &own {
-                            let spectrum = narrow(phasors[i].spectrum(&trace) * Complex64::cis(-TAU * frequencies.hertz[i] * delay));
+                            let spectrum = narrow(
+                                phasors[i].spectrum(&trace) * Complex64::cis(-TAU * frequencies.hertz[i] * delay),
+                            );
                             require!(spectrum.is_finite(), "trace {number} holds samples that are not finite");
-                            let entries: &mut [Complex32] = bytemuck::cast_slice_mut(observed.block_mut(i * shots + shot));
+                            let entries: &mut [Complex32] =
+                                bytemuck::cast_slice_mut(observed.block_mut(i * shots + shot));
                             entries[channel] = if is_dead { Complex32::new(f32::NAN, f32::NAN) } else { spectrum };
                         }
                     }
@@ -143,7 +162,9 @@ impl Records {
         }
         let plane = |hertz: &f64| match stored.iter().position(|other| (other - hertz).abs() <= 1e-9 * hertz) {
             Some(plane) => Ok(plane),
-            None => refuse!(at "problem.frequencies_hz", "{} has no data at {hertz} Hz, only at {stored:?}", array.name),
+            None => {
+                refuse!(at "problem.frequencies_hz", "{} has no data at {hertz} Hz, only at {stored:?}", array.name)
+            }
         };
         frequencies.hertz.iter().map(plane).collect()
     }
@@ -152,7 +173,8 @@ impl Records {
 /// Writes the group that [`read_geometry`] reads. An absent receiver is NaN.
 pub fn write_geometry(file: &hdf5::File, survey: &Survey, simulated: &Simulated) -> Result<()> {
     let (group, Simulated { frequencies, region, has_wavelet }) = (file.create_group("geometry")?, simulated);
-    let receivers: Vec<_> = survey.receivers.iter().flatten().flat_map(|place| place.unwrap_or([f64::NAN; 2])).collect();
+    let receivers: Vec<_> =
+        survey.receivers.iter().flatten().flat_map(|place| place.unwrap_or([f64::NAN; 2])).collect();
     h5::write(&group, "frequencies_hz", &[frequencies.hertz.len()], &frequencies.hertz)?;
     h5::write(&group, "sources_m", &[survey.sources.len(), 2], survey.sources.as_flattened())?;
     h5::write(&group, "receivers_m", &[survey.sources.len(), survey.channels(), 2], &receivers)?;
@@ -166,7 +188,8 @@ pub fn write_geometry(file: &hdf5::File, survey: &Survey, simulated: &Simulated)
 
 fn read_geometry(group: &hdf5::Group) -> Result<(Survey, Simulated)> {
     let dataset = |name: &str| h5::array(group.dataset(name)?);
-    let (sources, receivers, hertz) = (dataset("sources_m")?, dataset("receivers_m")?, dataset("frequencies_hz")?.read_list()?);
+    let (sources, receivers, hertz) =
+        (dataset("sources_m")?, dataset("receivers_m")?, dataset("frequencies_hz")?.read_list()?);
     let (&[shots, 2], &[lists, channels, 2]) = (sources.shape(), receivers.shape()) else {
         refuse!("/geometry is not a seismic survey");
     };
@@ -174,10 +197,12 @@ fn read_geometry(group: &hdf5::Group) -> Result<(Survey, Simulated)> {
         group.attr(name)?.read_raw::<f64>()?.try_into().or_else(|_| refuse!("{name} must be two numbers"))
     };
     let (lengths, mut rest) = (group.attr("stage_lengths")?.read_raw::<u16>()?, &hertz[..]);
-    let stages: Vec<_> = lengths.iter().filter_map(|&len| rest.split_off(..usize::from(len.max(1)))).map(<[f64]>::to_vec).collect();
+    let stages: Vec<_> =
+        lengths.iter().filter_map(|&len| rest.split_off(..usize::from(len.max(1)))).map(<[f64]>::to_vec).collect();
     require!(shots == lists && rest.is_empty(), "the arrays in /geometry do not agree");
     let receivers = receivers.read_raw::<f64>(&receivers.whole())?;
-    let shot = |places: &[[f64; 2]]| places.iter().map(|place| Some(*place).filter(|place| !place[0].is_nan())).collect();
+    let shot =
+        |places: &[[f64; 2]]| places.iter().map(|place| Some(*place).filter(|place| !place[0].is_nan())).collect();
     let survey = Survey {
         sources: sources.read_all::<f64>()?.as_chunks().0.to_vec(),
         receivers: receivers.as_chunks().0.chunks(channels).map(shot).collect(),

@@ -74,7 +74,8 @@ impl Settings {
         const KEY: &str = "problem.frequencies_hz";
         let Some(spec) = &self.frequencies_hz else { return Ok(None) };
         let list = |spec: &ArraySpec, key: &str| spec.open(config, key)?.read_list().at(key);
-        let stages = match spec.0.as_array().filter(|items| items.iter().any(|item| item.is_array() || item.is_table())) {
+        let stages = match spec.0.as_array().filter(|items| items.iter().any(|item| item.is_array() || item.is_table()))
+        {
             Some(items) => {
                 let stage = |(i, item): (usize, &toml::Value)| list(&ArraySpec(item.clone()), &format!("{KEY}.{i}"));
                 items.iter().enumerate().map(stage).collect::<Result<_>>()?
@@ -99,7 +100,11 @@ impl Frequencies {
             stages.push(hertz.len()..hertz.len() + list.len());
             hertz.extend(list);
         }
-        require!(hertz.len() <= MOST_FREQUENCIES, "{} frequencies are past the limit of {MOST_FREQUENCIES}", hertz.len());
+        require!(
+            hertz.len() <= MOST_FREQUENCIES,
+            "{} frequencies are past the limit of {MOST_FREQUENCIES}",
+            hertz.len()
+        );
         require!(hertz.iter().all(|&hertz| hertz > 0.0 && hertz.is_finite()), "frequencies must be positive");
         Ok(Self { hertz, stages })
     }

@@ -21,7 +21,8 @@ pub struct Phasor([Vec<f64>; 2]);
 
 impl Phasor {
     pub fn new(hertz: f64, interval: f64, samples: usize) -> Self {
-        let part = |wave: fn(f64) -> f64| (0..samples).map(|i| interval * wave(-TAU * hertz * interval * i as f64)).collect();
+        let part =
+            |wave: fn(f64) -> f64| (0..samples).map(|i| interval * wave(-TAU * hertz * interval * i as f64)).collect();
         Self([part(f64::cos), part(f64::sin)])
     }
 
@@ -29,7 +30,12 @@ impl Phasor {
     pub fn spectrum(&self, trace: &[f64]) -> Complex64 {
         vectorised(
             #[inline(always)]
-            || Complex64::new(sum_over([trace, &self.0[0]], |[a, b]| a * b), sum_over([trace, &self.0[1]], |[a, b]| a * b)),
+            || {
+                Complex64::new(
+                    sum_over([trace, &self.0[0]], |[a, b]| a * b),
+                    sum_over([trace, &self.0[1]], |[a, b]| a * b),
+                )
+            },
         )
     }
 }
@@ -41,10 +47,16 @@ pub fn write_records(path: &Path, data: &Array, frequencies: &Frequencies, surve
     let gaps = hertz.iter().flat_map(|a| hertz.iter().map(move |b| if a == b { *a } else { (a - b).abs() }));
     let duration = gaps.fold(f64::INFINITY, f64::min).recip();
     let longest = 1e6 / (SAMPLES_PER_PERIOD * frequencies.highest());
-    let micros = [8000, 4000, 2000, 1000, 500, 250, 100, 50, 20, 10, 5, 2, 1].into_iter().find(|&micros| f64::from(micros) <= longest);
+    let micros = [8000, 4000, 2000, 1000, 500, 250, 100, 50, 20, 10, 5, 2, 1]
+        .into_iter()
+        .find(|&micros| f64::from(micros) <= longest);
     let interval = 1e-6 * f64::from(micros.unwrap_or(1));
     let samples = (duration / interval).round() as usize;
-    require!(micros.is_some() && samples <= usize::from(u16::MAX), "{} cannot hold these frequencies: they need {samples} samples of {longest:.1} microseconds or less", path.display());
+    require!(
+        micros.is_some() && samples <= usize::from(u16::MAX),
+        "{} cannot hold these frequencies: they need {samples} samples of {longest:.1} microseconds or less",
+        path.display()
+    );
     let basis: Vec<_> = hertz.iter().flat_map(|&hertz| Phasor::new(hertz, interval, samples).0).collect();
     let gram: Vec<_> = basis.iter().flat_map(|a| basis.iter().map(move |b| sum_over([a, b], |[a, b]| a * b))).collect();
     // The trace whose spectrum is 1 in one part of one frequency, and 0 in all the others.
@@ -54,12 +66,21 @@ pub fn write_records(path: &Path, data: &Array, frequencies: &Frequencies, surve
         combine(&basis, shares.into_iter())
     };
     let duals: Vec<_> = (0..basis.len()).map(dual).collect();
-    let planes: Vec<_> = hertz.iter().filter_map(|hertz| frequencies.hertz.iter().position(|other| other == hertz)).collect();
-    let reach = survey.receivers.iter().flatten().flatten().chain(&survey.sources).flatten().fold(0f64, |most, value| most.max(value.abs()));
+    let planes: Vec<_> =
+        hertz.iter().filter_map(|hertz| frequencies.hertz.iter().position(|other| other == hertz)).collect();
+    let reach = survey
+        .receivers
+        .iter()
+        .flatten()
+        .flatten()
+        .chain(&survey.sources)
+        .flatten()
+        .fold(0f64, |most, value| most.max(value.abs()));
     let mut writer = Writer::create(path, samples, interval, reach, "SHOT RECORDS. DEPTHS: SDEPTH, AND MINUS GELEV")?;
     for (shot, (source, receivers)) in survey.sources.iter().zip(&survey.receivers).enumerate() {
         let spectra = data.read::<f64>(&[0..frequencies.hertz.len(), shot..shot + 1, 0..receivers.len()])?;
-        for (channel, [x, z]) in receivers.iter().enumerate().filter_map(|(channel, place)| Some((channel, (*place)?))) {
+        for (channel, [x, z]) in receivers.iter().enumerate().filter_map(|(channel, place)| Some((channel, (*place)?)))
+        {
             let parts = planes.iter().flat_map(|plane| &spectra[2 * (plane * receivers.len() + channel)..][..2]);
             let fields = [
                 (Field::SHOT, (shot + 1) as f64),

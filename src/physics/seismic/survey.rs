@@ -30,7 +30,8 @@ struct Line {
 fn positions(config: &Config, key: &str, spec: &ArraySpec) -> Result<Vec<Vec<Position>>> {
     if spec.0.get("x").or(spec.0.get("z")).is_some() {
         let Line { x, z } = config.read(key)?;
-        let [x, z] = [(x, "x"), (z, "z")].map(|(spec, axis)| spec.open(config, &format!("{key}.{axis}"))?.read_list().at(key));
+        let [x, z] =
+            [(x, "x"), (z, "z")].map(|(spec, axis)| spec.open(config, &format!("{key}.{axis}"))?.read_list().at(key));
         let (x, z) = (x?, z?);
         require!(x.len() == z.len() || x.len() == 1 || z.len() == 1, at key, "has {} values of x and {} of z", x.len(), z.len());
         return Ok(vec![(0..x.len().max(z.len())).map(|i| [x[i % x.len()], z[i % z.len()]]).collect()]);
@@ -46,11 +47,14 @@ fn positions(config: &Config, key: &str, spec: &ArraySpec) -> Result<Vec<Vec<Pos
 impl Survey {
     /// The survey that the config gives, with what it leaves out taken from the data file.
     pub fn new(config: &Config, settings: &Settings, stored: Option<Self>) -> Result<Self> {
-        let given = |key: &str, spec: &Option<ArraySpec>| spec.as_ref().map(|spec| positions(config, key, spec)).transpose();
+        let given =
+            |key: &str, spec: &Option<ArraySpec>| spec.as_ref().map(|spec| positions(config, key, spec)).transpose();
         let sources = match (given("problem.sources_m", &settings.sources_m)?, &stored) {
             (Some(lists), _) => lists.concat(),
             (None, Some(stored)) => stored.sources.clone(),
-            (None, None) => refuse!(at "problem.sources_m", "is needed, as no data file gives the sources; for example {{ x = {{ first = 0, last = 900, count = 10 }}, z = 20 }}"),
+            (None, None) => {
+                refuse!(at "problem.sources_m", "is needed, as no data file gives the sources; for example {{ x = {{ first = 0, last = 900, count = 10 }}, z = 20 }}")
+            }
         };
         let receivers = match (given("problem.receivers_m", &settings.receivers_m)?, stored) {
             (Some(lists), _) => {
@@ -97,7 +101,11 @@ impl Survey {
             offsets.contains(&(x - sources[shot][0]).abs()) && (!settings.towed || region.contains([x, top]))
         });
         let check = |key: &str, is_given: bool, name: &dyn Fn() -> String, [x, z]: Position| {
-            let (key, hint) = if is_given { (key, "") } else { ("problem.data", "; see solution.origin_m, and problem.headers for SEG-Y") };
+            let (key, hint) = if is_given {
+                (key, "")
+            } else {
+                ("problem.data", "; see solution.origin_m, and problem.headers for SEG-Y")
+            };
             require!(region.contains([x, z]), at key, "{} at x = {x} m, z = {z} m is outside the grid, which spans x from {left} to {right} m and z from {top} to {bottom} m{hint}", name());
             require!(!region.free_surface || region.cells([x, z])[0] > 1e-6, at key, "{} lies on the free surface, where the pressure is zero; give it a depth", name());
             Ok(())
@@ -106,8 +114,15 @@ impl Survey {
             check("problem.sources_m", settings.sources_m.is_some(), &|| format!("source {shot}"), source)?;
         }
         for (shot, receivers) in self.receivers.iter().enumerate() {
-            for (channel, place) in receivers.iter().enumerate().filter_map(|(channel, place)| Some((channel, (*place)?))) {
-                check("problem.receivers_m", settings.receivers_m.is_some(), &|| format!("receiver {channel} of shot {shot}"), place)?;
+            for (channel, place) in
+                receivers.iter().enumerate().filter_map(|(channel, place)| Some((channel, (*place)?)))
+            {
+                check(
+                    "problem.receivers_m",
+                    settings.receivers_m.is_some(),
+                    &|| format!("receiver {channel} of shot {shot}"),
+                    place,
+                )?;
             }
         }
         require!(self.traces() > 0, at "problem", "no trace is left: all are dead, off the grid or outside the offset limits");

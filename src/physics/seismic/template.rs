@@ -19,7 +19,9 @@ pub fn write(data: Option<&Path>) -> Result<String> {
         Records::open(&config, &Settings::read(&config)?)
     };
     let (mut records, mut headers) = (open("")?, "");
-    let is_in_the_air = |survey: &Survey| survey.receivers.iter().flatten().flatten().chain(&survey.sources).all(|place| place[1] < 0.0);
+    let is_in_the_air = |survey: &Survey| {
+        survey.receivers.iter().flatten().flatten().chain(&survey.sources).all(|place| place[1] < 0.0)
+    };
     if matches!(records.values, Some(Values::Records(..))) && records.survey.as_ref().is_some_and(is_in_the_air) {
         headers = "headers = { source_z = \"selev\", receiver_z = \"gelev\" }  # a guess: the elevations are depths. On land, remove this and set origin_m\n";
         records = open(headers)?;
@@ -59,15 +61,20 @@ passes = 20  # in each stage
 /// A grid of 200 cells along the line and a third as deep, and the frequencies that it can carry.
 fn guess(survey: &Survey, nyquist: f64) -> (String, String) {
     let places = || survey.receivers.iter().flatten().flatten().chain(&survey.sources);
-    let [[left, right], [top, bottom]] =
-        [0, 1].map(|axis| places().fold([f64::MAX, f64::MIN], |[low, high], place| [low.min(place[axis]), high.max(place[axis])]));
+    let [[left, right], [top, bottom]] = [0, 1].map(|axis| {
+        places().fold([f64::MAX, f64::MIN], |[low, high], place| [low.min(place[axis]), high.max(place[axis])])
+    });
     let round = |value: f64| format!("{value:.1e}").parse().unwrap_or(value);
     let (top, spacing): (f64, f64) = (top.min(0.0), round((right - left).max(bottom - top.min(0.0)) / 200.0));
-    let shape = [(bottom - top).max((right - left) / 3.0), right - left].map(|extent| (extent / spacing).ceil() as usize + 4);
+    let shape =
+        [(bottom - top).max((right - left) / 3.0), right - left].map(|extent| (extent / spacing).ceil() as usize + 4);
     let highest = (WATER / (5.0 * spacing)).min(nyquist / 4.0);
     let stages = [[0.2, 0.3], [0.4, 0.55], [0.75, 1.0]].map(|stage| stage.map(|share| round(share * highest)));
     (
         format!("frequencies_hz = {stages:?}  # stages; a guess, so check them against the data's band"),
-        format!("shape = {shape:?}\nspacing = {spacing:?}\norigin_m = {:?}  # x and z of the first node\n", [left, top]),
+        format!(
+            "shape = {shape:?}\nspacing = {spacing:?}\norigin_m = {:?}  # x and z of the first node\n",
+            [left, top]
+        ),
     )
 }

@@ -91,7 +91,8 @@ impl Waves {
         out: Option<&mut [f32]>,
         finish: &mut dyn FnMut(Scene<'_>, &mut [Shot<'_>]) -> Result<()>,
     ) -> Result<()> {
-        let (count, channels, everywhere) = (self.acquisition.sources.len(), self.acquisition.channels(), out.is_some());
+        let (count, channels, everywhere) =
+            (self.acquisition.sources.len(), self.acquisition.channels(), out.is_some());
         let (shared, mixing) = (&mut *self.shared.borrow_mut(), self.mixing.zip(self.draw));
         for batch in self.batches.iter_mut().filter(|_| everywhere) {
             batch.image.clear();
@@ -105,19 +106,30 @@ impl Waves {
             let strengths = |block: usize| mixing.map(|((kind, seed), draw)| kind.strengths(seed, draw, block, count));
             for blocks in blocks.chunks(lanes * self.batches.len()) {
                 let shots = self.batches.iter_mut().zip(blocks.chunks(lanes));
-                let mut shots: Vec<_> =
-                    shots.map(|(batch, blocks)| Shot { batch, blocks, spectra: Vec::new(), prediction: Vec::new() }).collect();
+                let mut shots: Vec<_> = shots
+                    .map(|(batch, blocks)| Shot { batch, blocks, spectra: Vec::new(), prediction: Vec::new() })
+                    .collect();
                 let (estimates, all_data) = (shared.estimates_source, &shared.all_data);
                 each(&mut shots, |Shot { batch, blocks, .. }| {
                     batch.shots = blocks.iter().map(|block| block % count).collect();
-                    batch.shoot(scene, &blocks.iter().filter_map(|&block| strengths(block)).collect::<Vec<_>>(), everywhere)
+                    batch.shoot(
+                        scene,
+                        &blocks.iter().filter_map(|&block| strengths(block)).collect::<Vec<_>>(),
+                        everywhere,
+                    )
                 })?;
                 for Shot { batch, blocks, spectra, prediction } in &mut shots {
                     for (&block, unit) in blocks.iter().zip(batch.traces.chunks(channels)) {
-                        let (spectrum, start) = (if estimates { source::estimate(fit, block, unit) } else { known }, prediction.len());
+                        let (spectrum, start) =
+                            (if estimates { source::estimate(fit, block, unit) } else { known }, prediction.len());
                         prediction.extend(unit.iter().map(|trace| spectrum * trace));
                         if let Some(strengths) = strengths(block) {
-                            mixing::shift(&mut prediction[start..], &strengths, &all_data[block / count], block % count);
+                            mixing::shift(
+                                &mut prediction[start..],
+                                &strengths,
+                                &all_data[block / count],
+                                block % count,
+                            );
                         }
                         spectra.push(spectrum);
                         shared.spectra[block] = spectrum;
@@ -127,7 +139,9 @@ impl Waves {
             }
         }
         if let Some(out) = out {
-            self.batches.iter().for_each(|batch| update(&mut out[..x.len()], [&batch.image], |sum, [share]| sum + share));
+            self.batches
+                .iter()
+                .for_each(|batch| update(&mut out[..x.len()], [&batch.image], |sum, [share]| sum + share));
         }
         Ok(())
     }
@@ -154,7 +168,14 @@ impl Physics<f32> for Waves {
 
     /// An estimated source absorbs the part of the change that lies along the prediction, so that
     /// part is projected out (Kaufman, 1975).
-    fn gauss_newton(&mut self, x: &[f32], direction: &[f32], blocks: &[usize], fit: Fit<'_, f32>, out: &mut [f32]) -> Result<()> {
+    fn gauss_newton(
+        &mut self,
+        x: &[f32],
+        direction: &[f32],
+        blocks: &[usize],
+        fit: Fit<'_, f32>,
+        out: &mut [f32],
+    ) -> Result<()> {
         let (channels, estimates) = (self.acquisition.channels(), self.shared.borrow().estimates_source);
         self.visit(x, blocks, fit, Some(out), &mut |scene, shots| {
             each(shots, |shot| shot.batch.scatter(scene, direction))?;
@@ -169,7 +190,10 @@ impl Physics<f32> for Waves {
                         let mut weighted = prediction.to_vec();
                         curve(&mut weighted);
                         let along = source::narrow(source::projection(&weighted, prediction, change));
-                        change.iter_mut().zip(prediction).for_each(|(change, prediction)| *change -= along * prediction);
+                        change
+                            .iter_mut()
+                            .zip(prediction)
+                            .for_each(|(change, prediction)| *change -= along * prediction);
                     }
                     curve(change);
                 }
@@ -198,7 +222,8 @@ impl Physics<f32> for Waves {
         let taken = size.div_ceil(self.shots_per_frequency.min(shots)).min(all);
         for (turn, frequency) in index::sample(random, all, taken).into_iter().enumerate() {
             // One shot from each stretch of the line lights the earth more evenly than a plain draw.
-            let (share, shift) = (crate::parallel::share(size, turn, taken).len(), index::sample(random, shots, 1).index(0));
+            let (share, shift) =
+                (crate::parallel::share(size, turn, taken).len(), index::sample(random, shots, 1).index(0));
             chosen.extend((0..share).map(|i| blocks.start + frequency * shots + (shift + i * shots / share) % shots));
         }
         Some(chosen)

@@ -6,10 +6,11 @@
 
 use num_complex::Complex64;
 
+use super::memory::{Aligned, prefetch};
 use super::product::{Entries, Product, Rows};
 use super::refine::Watched;
 use super::tree::Front;
-use super::{Aligned, NONE, Stencil, Tree};
+use super::{NONE, Stencil, Tree};
 use crate::parallel::threads;
 use crate::simd::vectorised;
 
@@ -17,6 +18,8 @@ use crate::simd::vectorised;
 const LINE: usize = 8;
 /// The residual is checked around fronts that have an entry larger than this.
 const WATCHED_GROWTH: f32 = 30.0;
+/// Past this, what cancels in its parent leaves a residual there too.
+const SPREADING_GROWTH: f32 = 300.0;
 /// A box so close to resonance that G has an entry this large is beyond single precision. Its
 /// pivots are shifted by `DETUNING`, about the root of that precision, and refinement undoes the shift.
 const RESONANT_GROWTH: f32 = 2e4;
@@ -29,7 +32,7 @@ const WORTH_FORKING: usize = 1 << 17;
 #[derive(Default)]
 pub struct Factor {
     /// The rows [G W] of each front, with complex entries as pairs.
-    pub(super) values: Vec<f32>,
+    pub(super) values: Aligned<f32>,
     pub(super) watched: Watched,
 }
 
@@ -125,9 +128,8 @@ impl Columns {
 impl Factor {
     /// Factorises `stencil`, whose entries must be of order 1, in place of whatever this held.
     pub fn compute(&mut self, tree: &Tree, stencil: &Stencil, scratch: &mut Scratch) {
-        self.values.resize(tree.stored, 0.0);
         let forks = if threads::count() > 1 { threads::count().ilog2() as usize + 2 } else { 0 };
-        Elimination { tree, stencil, forks }.subtree(0, 0, &mut self.values, scratch);
+        Elimination { tree, stencil, forks }.subtree(0, 0, self.values.room(tree.stored), scratch);
         self.watched = Watched::new(tree, stencil, &std::mem::take(&mut scratch.watched));
     }
 }
@@ -183,7 +185,9 @@ impl Elimination<'_> {
     ) -> Dense {
         let (front, counting) = (&self.tree.fronts[index], &self.tree.counting);
         let (pivots, ring, is_complex) = (front.rows.len(), front.ring, front.parts == 2);
-        let (Scratch { panel, solved, block, updates, watched, .. }, ring_column) = (scratch, pivots.next_multiple_of(LINE));
+        let (Scratch { panel, solved, block, updates, watched, .. }, ring_column) =
+            (scratch, pivots.next_multiple_of(LINE));
+        stored.chunks(2 * LINE).take(256).for_each(|line| prefetch(line.as_ptr()));
         let mut update = updates[depth].pop().unwrap_or_default();
         solved.reshape(pivots, ring, front.parts);
         update.reshape(ring, ring, front.parts);
@@ -208,7 +212,8 @@ impl Elimination<'_> {
                     let column = start - start % LINE;
                     let a = Entries { down: 1, across: panel.stride, ..panel.entries(0, ring_column + start) };
                     let b = solved.rows(&counting[..pivots], column);
-                    let (c, width) = (update.rows(&counting[start..ring.min(start + band)], column), update.width - column);
+                    let (c, width) =
+                        (update.rows(&counting[start..ring.min(start + band)], column), update.width - column);
                     // SAFETY: these are some columns of F12 and of W, and rows that `update` was shaped for.
                     unsafe { Product { a, b, c, width, is_complex, adds: false }.compute() };
                 }
@@ -221,6 +226,7 @@ impl Elimination<'_> {
             },
         );
         watched.extend((growth > WATCHED_GROWTH).then_some(index));
+        watched.extend((growth > SPREADING_GROWTH && front.parent != NONE).then_some(front.parent as usize));
         update
     }
 
@@ -282,7 +288,8 @@ fn invert(panel: &mut Dense, rows: &[u32], block: &mut Dense) {
             }
         }
         for others in [0..start, end..order].into_iter().filter(|others| !others.is_empty()) {
-            let (a, b, c) = (block.entries(others.start, 0), panel.rows(&rows[start..end], 0), panel.rows(&rows[others], 0));
+            let (a, b, c) =
+                (block.entries(others.start, 0), panel.rows(&rows[start..end], 0), panel.rows(&rows[others], 0));
             // SAFETY: the band and the other rows are distinct rows of the square, and `block` has a line for each.
             unsafe { Product { a, b, c, width, is_complex: parts == 2, adds: true }.compute() };
         }
@@ -342,7 +349,8 @@ fn store(front: &Front, panel: &Dense, solved: &Dense, stored: &mut [f32]) -> f3
             if front.parts == 1 {
                 out.iter_mut().zip(values).for_each(|(out, &value)| *out = sign * value as f32);
             } else {
-                for (out, (&re, &im)) in out.as_chunks_mut().0.iter_mut().zip(values.iter().zip(&values[dense.width..])) {
+                for (out, (&re, &im)) in out.as_chunks_mut().0.iter_mut().zip(values.iter().zip(&values[dense.width..]))
+                {
                     *out = [sign * re as f32, sign * im as f32];
                 }
             }

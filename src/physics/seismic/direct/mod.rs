@@ -6,6 +6,7 @@
 //! as much to factorise and half as much to apply.
 
 mod factor;
+mod memory;
 mod product;
 mod refine;
 mod sweep;
@@ -14,11 +15,9 @@ mod tree;
 use num_complex::Complex64;
 
 pub use factor::{Factor, Scratch};
-pub use refine::TOLERANCE;
+pub use memory::prefetch;
 pub use sweep::{BATCH, Wavefield};
 pub use tree::{NONE, Rectangle, Tree};
-
-use crate::Real;
 
 /// Steps in z and x to the nine points. Point `8 - i` is opposite point `i`.
 pub const POINTS: [[isize; 2]; 9] = [[-1, -1], [-1, 0], [-1, 1], [0, -1], [0, 0], [0, 1], [1, -1], [1, 0], [1, 1]];
@@ -39,32 +38,5 @@ impl Stencil {
             3 => self.entries[node - 1][1],
             _ => self.entries[node + point - self.columns - 1][4 - point],
         }
-    }
-}
-
-/// A buffer that starts on a cache line, and only grows.
-#[derive(Default)]
-struct Aligned<T>(Vec<T>);
-
-impl<T: Real> Aligned<T> {
-    const LINE: usize = 64;
-
-    /// `len` entries. They keep their values unless the buffer has to grow.
-    fn room(&mut self, len: usize) -> &mut [T] {
-        if self.0.len() < len + Self::LINE {
-            self.0 = vec![T::zero(); len + Self::LINE];
-        }
-        &mut self.values_mut()[..len]
-    }
-
-    #[inline(always)]
-    fn values(&self) -> &[T] {
-        &self.0[self.0.as_ptr().align_offset(Self::LINE)..]
-    }
-
-    #[inline(always)]
-    fn values_mut(&mut self) -> &mut [T] {
-        let start = self.0.as_ptr().align_offset(Self::LINE);
-        &mut self.0[start..]
     }
 }

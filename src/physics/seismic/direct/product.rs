@@ -3,7 +3,12 @@
 //! Rows of B and C are picked by index, so that a sweep needs no gather or scatter, and have their
 //! real and imaginary parts apart, so that a complex product needs no shuffle.
 
+use super::prefetch;
 use crate::simd::{Doubles, Floats, Kernel, Level, Simd};
+
+/// How far ahead a sweep fetches the factor, in numbers, and the wavefield, in rows.
+const FACTOR_LEAD: usize = 512;
+const ROW_LEAD: usize = 24;
 
 /// A number that has vectors.
 pub trait Element: Copy + Default {
@@ -141,7 +146,17 @@ impl<T: Element> Product<'_, T> {
                 }
             }
             let mut entries = a.first.add(row * a.down);
+            // Only the sweeps, which are in single precision, stream from main memory. They go on to
+            // the rows after these, or for a transpose to the next columns.
+            let streams = size_of::<T>() == size_of::<f32>();
+            let (lead, pace) =
+                if a.across < a.down { (ROWS * a.down + FACTOR_LEAD, ROWS * a.across) } else { (32, a.across) };
+            let mut ahead = entries.wrapping_add(lead);
             for &source in b.index {
+                if streams {
+                    prefetch(ahead);
+                    ahead = ahead.wrapping_add(pace);
+                }
                 let mut values = [[zero; 2]; VECTORS];
                 for v in 0..VECTORS {
                     for part in 0..PARTS {
@@ -169,6 +184,9 @@ impl<T: Element> Product<'_, T> {
                 for v in 0..VECTORS {
                     for part in 0..PARTS {
                         T::write(simd, place(c, targets[i], v, part), sums[i][v][part]);
+                        if streams {
+                            prefetch(place(c, targets[i], v, part).wrapping_add(ROW_LEAD * c.stride));
+                        }
                     }
                 }
             }

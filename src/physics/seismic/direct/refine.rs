@@ -1,8 +1,8 @@
 //! Checking the residual of every solve, and refining it.
 //!
 //! A box of the dissection that is near one of its own resonances has a huge G and W, and single
-//! precision then loses digits. The loss shows as a residual on that front's pivots and ring, and
-//! nowhere else. So only those rows are checked, which costs little, and their residual is a
+//! precision then loses digits. The loss shows as a residual on the pivots and rings of that front
+//! and its parent. So only those rows are checked, which costs little, and their residual is a
 //! sparse source for the correction.
 
 use num_complex::Complex32;
@@ -12,7 +12,7 @@ use crate::simd::{MAX_LANES, update, vectorised};
 use crate::{Error, Result};
 
 /// The largest residual that is let through, as a fraction of its right-hand side.
-pub const TOLERANCE: f32 = 1e-4;
+const TOLERANCE: f32 = 1.5e-4;
 const MOST_CORRECTIONS: usize = 6;
 
 /// Rows of the matrix, each as its nine rows and entries. The fifth is the row itself.
@@ -76,7 +76,13 @@ fn add_energy(row: &[f32], sums: &mut [f64; BATCH]) {
 impl Factor {
     /// Solves in place, and returns how many corrections that took. With `wanted`, the solution is
     /// valid only in those rows. `spare` is scratch, and takes memory only if there is a correction.
-    pub fn solve(&self, tree: &Tree, field: &mut Wavefield, spare: &mut Wavefield, wanted: Option<&[u32]>) -> Result<usize> {
+    pub fn solve(
+        &self,
+        tree: &Tree,
+        field: &mut Wavefield,
+        spare: &mut Wavefield,
+        wanted: Option<&[u32]>,
+    ) -> Result<usize> {
         let wanted = wanted.map(|rows| tree.paths_to(rows.iter().copied().chain(self.watched.rows())));
         let (equations, len) = (&self.watched.0, 2 * field.width());
         // The right-hand sides of the watched equations that have any, and the energy of each lane.
@@ -88,7 +94,9 @@ impl Factor {
         vectorised(
             #[inline(always)]
             || {
-                for (front, _) in tree.fronts.iter().zip(&field.active).filter(|(_, active)| **active && !equations.is_empty()) {
+                for (front, _) in
+                    tree.fronts.iter().zip(&field.active).filter(|(_, active)| **active && !equations.is_empty())
+                {
                     for row in front.rows.clone() {
                         add_energy(field.row(row as u32), &mut allowed);
                     }
@@ -118,7 +126,11 @@ impl Factor {
                 )
             };
             // A residual that is not a number passes, so that the objective reports it.
-            if !residuals(None).iter().zip(allowed).any(|(&energy, source)| energy > f64::from(TOLERANCE).powi(2) * source) {
+            if !residuals(None)
+                .iter()
+                .zip(allowed)
+                .any(|(&energy, source)| energy > f64::from(TOLERANCE).powi(2) * source)
+            {
                 return Ok(corrections);
             }
             spare.clear(tree, field.width());
@@ -127,10 +139,19 @@ impl Factor {
             for (index, front) in tree.fronts.iter().enumerate() {
                 if wanted.as_ref().is_none_or(|wanted| wanted[index]) {
                     let rows = front.rows.start * len..front.rows.end * len;
-                    update(&mut field.values_mut()[rows.clone()], [&spare.values()[rows]], |value, [change]| value + change);
+                    vectorised(
+                        #[inline(always)]
+                        || {
+                            update(&mut field.values_mut()[rows.clone()], [&spare.values()[rows]], |value, [change]| {
+                                value + change
+                            })
+                        },
+                    );
                 }
             }
         }
-        Err(Error::run("the wave equation is singular to single precision for this model; bound the velocities, or give problem.quality_factor"))
+        Err(Error::run(
+            "the wave equation is singular to single precision for this model; bound the velocities, or give problem.quality_factor",
+        ))
     }
 }

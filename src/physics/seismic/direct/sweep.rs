@@ -2,8 +2,9 @@
 
 use num_complex::Complex32;
 
+use super::memory::Aligned;
 use super::product::{Entries, Product, Rows};
-use super::{Aligned, Factor, NONE, Tree};
+use super::{Factor, NONE, Tree};
 use crate::simd::MAX_LANES;
 
 /// The most right-hand sides in a batch.
@@ -28,7 +29,7 @@ impl Wavefield {
     /// Starts `lanes` right-hand sides, all zero.
     pub fn clear(&mut self, tree: &Tree, lanes: usize) {
         self.width = lanes.next_multiple_of(MAX_LANES);
-        self.buffer.room((tree.nodes() + tree.spare_rows) * 2 * self.width);
+        self.buffer.room((tree.nodes() + tree.spare_rows) * 2 * BATCH);
         self.active.clear();
         self.active.resize(tree.fronts.len(), false);
     }
@@ -102,7 +103,7 @@ impl Factor {
     pub(super) fn sweep(&self, tree: &Tree, field: &mut Wavefield, wanted: Option<&[bool]>) {
         let (width, len) = (field.width, 2 * field.width);
         let values = &mut field.buffer.values_mut()[..(tree.nodes() + tree.spare_rows) * len];
-        assert_eq!(self.values.len(), tree.stored, "the factor belongs to this tree");
+        let factor = &self.values.values()[..tree.stored];
         // A real matrix treats a row's imaginary parts as further columns.
         let multiply = |values: &mut [f32], a: Entries<f32>, parts: usize, from: &[u32], to: &[u32], adds: bool| {
             let first = values.as_mut_ptr();
@@ -113,17 +114,19 @@ impl Factor {
         };
         // Forward: y[ring] += W' y[pivots]
         for (front, _) in tree.fronts.iter().zip(&field.active).skip(1).rev().filter(|(_, active)| **active) {
-            let first = self.values[front.offset + front.rows.len() * front.parts..].as_ptr();
+            let first = factor[front.offset + front.rows.len() * front.parts..].as_ptr();
             let transposed = Entries { first, down: front.parts, across: front.order() * front.parts, imaginary: 1 };
             multiply(values, transposed, front.parts, &tree.counting[front.rows.clone()], tree.ring(front), true);
         }
         // Backward: x[pivots] = G y[pivots] + W x[ring]
-        for (index, front) in tree.fronts.iter().enumerate().filter(|(index, _)| wanted.is_none_or(|wanted| wanted[*index])) {
+        for (index, front) in
+            tree.fronts.iter().enumerate().filter(|(index, _)| wanted.is_none_or(|wanted| wanted[*index]))
+        {
             let skipped = if field.active[index] { 0 } else { front.rows.len() };
             if skipped == 0 {
                 values.copy_within(front.rows.start * len..front.rows.end * len, tree.nodes() * len);
             }
-            let first = self.values[front.offset + skipped * front.parts..].as_ptr();
+            let first = factor[front.offset + skipped * front.parts..].as_ptr();
             let rows = Entries { first, down: front.order() * front.parts, across: front.parts, imaginary: 1 };
             let (from, to) = (&tree.columns(front)[skipped..], &tree.counting[front.rows.clone()]);
             multiply(values, rows, front.parts, from, to, false);

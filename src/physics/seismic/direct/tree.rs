@@ -139,7 +139,8 @@ impl Tree {
         }
         let (rows, list) = (first_row..self.node_of.len(), self.columns.len());
         self.columns.extend((nz * nx..).take(rows.len()).map(|spare| spare as u32));
-        let [around_z, around_x] = [0, 1].map(|i| region[i].start.saturating_sub(1)..self.shape[i].min(region[i].end + 1));
+        let [around_z, around_x] =
+            [0, 1].map(|i| region[i].start.saturating_sub(1)..self.shape[i].min(region[i].end + 1));
         for z in around_z {
             let step = if region[0].contains(&z) { around_x.len().max(2) - 1 } else { 1 };
             let outside = around_x.clone().step_by(step).filter(|x| !(region[0].contains(&z) && region[1].contains(x)));

@@ -1,0 +1,62 @@
+//! Buffers that are far larger than the caches, and hints that hide their latency.
+
+use crate::Real;
+
+const LINE: usize = 64;
+const HUGE_PAGE: usize = 1 << 21;
+
+/// A buffer that starts on a cache line, and only grows.
+#[derive(Default)]
+pub struct Aligned<T> {
+    buffer: Vec<T>,
+    start: usize,
+}
+
+impl<T: Real> Aligned<T> {
+    /// `len` entries. They keep their values unless the buffer has to grow.
+    #[inline]
+    pub fn room(&mut self, len: usize) -> &mut [T] {
+        if self.buffer.len() < self.start + len {
+            self.buffer = Vec::new();
+            self.buffer = vec![T::zero(); len + LINE];
+            self.start = self.buffer.as_ptr().align_offset(LINE);
+            ask_for_huge_pages(bytemuck::cast_slice_mut(&mut self.buffer));
+        }
+        &mut self.values_mut()[..len]
+    }
+
+    #[inline(always)]
+    pub fn values(&self) -> &[T] {
+        &self.buffer[self.start..]
+    }
+
+    #[inline(always)]
+    pub fn values_mut(&mut self) -> &mut [T] {
+        &mut self.buffer[self.start..]
+    }
+}
+
+/// A sweep touches thousands of ordinary pages, and the processor prefetches across none of their ends.
+fn ask_for_huge_pages(bytes: &mut [u8]) {
+    let Some(pages) = bytes.get_mut(bytes.as_ptr().align_offset(HUGE_PAGE)..) else { return };
+    #[cfg(target_os = "linux")]
+    {
+        const MADV_HUGEPAGE: i32 = 14;
+        unsafe extern "C" {
+            fn madvise(address: *mut u8, len: usize, advice: i32) -> i32;
+        }
+        // SAFETY: the range is ours, and this advice changes no contents. A refusal costs only speed.
+        unsafe { madvise(pages.as_mut_ptr(), pages.len() - pages.len() % HUGE_PAGE, MADV_HUGEPAGE) };
+    }
+    let _ = pages;
+}
+
+/// Starts to fetch the cache line at any address, valid or not.
+#[inline(always)]
+pub fn prefetch<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
