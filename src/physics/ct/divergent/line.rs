@@ -57,6 +57,7 @@ impl<'a, S: Simd, const NEAR: bool> Window<'a, S, NEAR> {
             return Self { line, held: [simd.splat(0.0); 2], shift: simd.splat_integer(origin) };
         }
         // A window that is moved to stay inside the line holds only zeros, so any index will do.
+        #[allow(clippy::manual_clamp, reason = "`clamp` would let a NaN through")]
         let first = (lowest + (origin as f32 - SLACK - lead(taps))).max(0.0).min(1e9);
         // SAFETY: it was just made a number that an `i32` holds.
         let first = (unsafe { first.to_int_unchecked::<i32>() } as usize).min(line.len() - 2 * S::LANES);
