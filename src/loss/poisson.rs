@@ -12,12 +12,27 @@ const KNEE: f64 = 1e-6;
 
 pub struct Poisson;
 
+/// The logarithm of a positive normal number, in arithmetic that the compiler vectorises. With the
+/// mantissa m between 1 / sqrt 2 and sqrt 2, it is the series of 2 atanh((m - 1) / (m + 1)).
+#[inline(always)]
+fn logarithm(value: f64) -> f64 {
+    let exponent = value.to_bits().wrapping_sub(std::f64::consts::FRAC_1_SQRT_2.to_bits()) as i64 >> 52;
+    let mantissa = f64::from_bits(value.to_bits().wrapping_sub((exponent << 52) as u64));
+    let ratio = (mantissa - 1.0) / (mantissa + 1.0);
+    let series = [19.0, 17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0]
+        .iter()
+        .fold(0.0, |sum, odd| sum * (ratio * ratio) + 2.0 / odd);
+    ratio * series + f64::from(exponent as i32) * std::f64::consts::LN_2
+}
+
 #[inline(always)]
 fn value(mean: f64, count: f64) -> f64 {
+    let ratio = mean / count;
+    let at = ratio.at_least(KNEE);
+    let below = (ratio - at) * (1.0 / KNEE);
+    let term = mean - count - count * (logarithm(at) + below - below * below / 2.0);
     if count > 0.0 {
-        let at = mean.at_least(KNEE * count);
-        let below = (mean - at) / at;
-        mean - count + count * ((count / at).ln() - below + below * below / 2.0)
+        term
     } else if count.is_nan() {
         0.0
     } else {
@@ -28,7 +43,7 @@ fn value(mean: f64, count: f64) -> f64 {
 #[inline(always)]
 fn derivative<T: Real>(mean: T, count: T) -> T {
     let at = mean.at_least(T::of(KNEE) * count);
-    let slope = T::one() - count / at * (T::one() - (mean - at) / at);
+    let slope = T::one() - count / at * (T::of(2.0) - mean / at);
     if count > T::zero() {
         slope
     } else if count.is_nan() {

@@ -1,0 +1,79 @@
+//! What a PET or SPECT config gets when it says nothing.
+
+use super::start;
+use crate::config::Config;
+use crate::field::{Data, Field};
+use crate::physics::Model;
+use crate::{Result, require};
+
+const PRIOR: &str = "relative-difference";
+/// The mild prior's weight, in standard deviations of the noise in one voxel's gradient.
+const MILD_PRIOR: f64 = 0.4;
+/// The prior's epsilon, as a fraction of the OSEM start's peak.
+const EPSILON: f64 = 1e-3;
+
+fn is_osem(config: &Config) -> bool {
+    config.word("solver.method").as_deref() == Some("osem")
+}
+
+/// The number of subsets for this many views.
+pub fn subsets(config: &Config, views: usize) -> usize {
+    let divisor_near = |wanted: usize| {
+        let count = wanted.min(views / 2).max(1);
+        let divisors = (count * 2 / 3..=count * 3 / 2).filter(|&count| count > 0 && views.is_multiple_of(count));
+        divisors.min_by_key(|divisor| divisor.abs_diff(count)).unwrap_or(count)
+    };
+    match config.word("solver.preconditioner").as_deref() {
+        _ if is_osem(config) => divisor_near(12),
+        Some("petric") => divisor_near(25),
+        _ => divisor_near(64),
+    }
+}
+
+/// Records the defaults, and returns the OSEM start if they needed it.
+pub fn suggest(config: &Config, model: &mut Model<f32>, data: &Data<f32>) -> Result<Option<Field<f32>>> {
+    config.default("solution.lower", 0.0);
+    if config.word("loss.kind").as_deref() != Some("poisson") {
+        return Ok(None);
+    }
+    let is_em = is_osem(config) || config.word("solver.preconditioner").as_deref() == Some("em");
+    config.default("solution.initial", if is_em { "uniform" } else { "osem" });
+    if is_osem(config) {
+        config.default("subsets.sampling", "herman-meyer");
+        // Unregularised, OSEM is stopped early: after some 36 updates.
+        config.default("stop.passes", (36.0 / config.read::<f64>("subsets.count")?).ceil());
+    }
+    let comm = &data.layout().comm;
+    require!(comm.any(data.observed.local().iter().any(|&count| count > 0.0)), at "problem.data", "holds no counts");
+
+    let mut osem = None;
+    if config.wants_mild_regulariser() {
+        let x = osem.insert(start::osem(model, data)?);
+        let noise = start::gradient_noise(model, data, x)?;
+        let neighbours = 3usize.pow(x.grid().shape.iter().filter(|&&side| side > 1).count() as u32) - 1;
+        config.record_mild_regulariser(PRIOR, MILD_PRIOR * noise * 26.0 / neighbours.max(1) as f64, noise);
+    }
+    let kinds: Vec<_> = (0..).map_while(|index| config.word(&format!("regulariser.{index}.kind"))).collect();
+    for key in
+        (0..kinds.len()).filter(|&index| kinds[index] == PRIOR).map(|index| format!("regulariser.{index}.epsilon"))
+    {
+        if !config.has(&key) {
+            let x = osem.take().map_or_else(|| start::osem(model, data), Ok)?;
+            config.record(&key, EPSILON * osem.insert(x).max_entry());
+        }
+    }
+    choose_solver(config);
+    Ok(osem)
+}
+
+fn choose_solver(config: &Config) {
+    if !config.has("solver.method") && !config.has("solver.gradient") {
+        config.record("solver.method", "ista");
+        config.record("solver.gradient", "svrg");
+    }
+    match config.word("solver.method").as_deref() {
+        Some("spdhg" | "pdhg") => config.default("solver.preconditioner", "sensitivity"),
+        None | Some("ista" | "fista" | "lbfgs") => config.default("solver.preconditioner", "emission"),
+        _ => {}
+    }
+}

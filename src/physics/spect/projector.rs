@@ -1,0 +1,258 @@
+//! A parallel-hole projector with attenuation and depth-dependent blur.
+//!
+//! Each ray is sampled by bilinear interpolation, from the camera inward, with all its rows in
+//! vectors. The samples are dimmed by the tissue passed so far and sorted into the collimator's bands.
+
+use super::collimator::{Collimator, Diffusion};
+use crate::formats::interfile::Camera;
+use crate::physics::emission::columns::{Aligned, Columns, Slab};
+use crate::physics::emission::{Sampling, ViewProjector, Volume};
+use crate::simd::{Floats, Kernel, Level, Simd, update};
+
+/// With one sample a voxel, a voxel's total weight would beat against the rotated grid.
+const SAMPLES_PER_VOXEL: f64 = 2.0;
+
+pub struct Projector {
+    camera: Camera,
+    columns: Columns,
+    sampling: Sampling,
+    collimator: Collimator,
+    diffusion: Diffusion,
+    step_mm: f64,
+    /// Samples lie within this distance of the axis.
+    reach_mm: f64,
+    /// The fraction of photons absorbed in half a step, in columns.
+    absorbed: Option<Aligned>,
+}
+
+impl Projector {
+    /// `attenuation` is in 1/cm, on the volume's grid.
+    pub fn new(
+        camera: &Camera,
+        volume: &Volume,
+        sampling: Sampling,
+        collimator: Collimator,
+        attenuation: Option<&[f32]>,
+        level: Level,
+    ) -> Self {
+        let centre_mm = |row: usize| (row as f64 - (camera.rows - 1) as f64 / 2.0) * camera.row_mm;
+        let slabs: Vec<_> =
+            (0..camera.rows).map(|row| Slab { centre_mm: centre_mm(row), width_mm: camera.row_mm }).collect();
+        let columns = Columns::new(volume, &slabs, level);
+        let step_mm = volume.spacing[1].min(volume.spacing[2]) / SAMPLES_PER_VOXEL;
+        // A bed outside the field of view still absorbs.
+        let whole = Volume { radius: f64::INFINITY, ..volume.clone() };
+        let absorbed = attenuation.map(|map| {
+            let mut absorbed = Aligned::new(columns.entries());
+            Columns::new(&whole, &slabs, level).fill(map, &mut absorbed);
+            absorbed.iter_mut().for_each(|per_cm| *per_cm = -(-*per_cm * step_mm as f32 / 20.0).exp_m1());
+            absorbed
+        });
+        let reach_mm = if absorbed.is_some() { whole.reach() } else { volume.reach() };
+        let furthest_mm = camera.radii_mm.iter().copied().fold(0.0, f64::max) + reach_mm;
+        let diffusion = Diffusion::new(camera, columns.depth, collimator.deviation_mm(furthest_mm));
+        Self { camera: camera.clone(), columns, sampling, collimator, diffusion, step_mm, reach_mm, absorbed }
+    }
+
+    /// Where a row of a bin lies on the diffusion's detector.
+    fn place(&self, row: usize, bin: usize) -> usize {
+        (bin + self.diffusion.margins[0]) * self.diffusion.pitch + self.diffusion.margins[1] + row
+    }
+}
+
+impl ViewProjector for Projector {
+    fn columns(&self) -> &Columns {
+        &self.columns
+    }
+
+    fn view_len(&self) -> usize {
+        self.camera.rows * self.camera.bins
+    }
+
+    fn forward(&self, view: usize, columns: &[f32], values: &mut [f32]) {
+        self.columns.level.run(Forward { rays: Rays::new(self, view), columns, values });
+    }
+
+    fn back(&self, view: usize, values: &[f32], columns: &mut [f32]) {
+        self.columns.level.run(Back { rays: Rays::new(self, view), values, columns });
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Sample {
+    /// The first of the four columns around it, and their weights.
+    column: usize,
+    weights: [f32; 4],
+    /// It lies between this band and the next, which takes `share` of it.
+    band: usize,
+    share: f32,
+}
+
+/// The rays of one view.
+struct Rays<'a> {
+    projector: &'a Projector,
+    angle: f64,
+    /// The band and share of each layer, nearest the camera first.
+    layers: Vec<(usize, f32)>,
+    /// A detector for each band.
+    bands: Vec<f32>,
+    samples: Vec<Sample>,
+    /// From a sample's first column to each of its four.
+    corners: [usize; 4],
+}
+
+impl<'a> Rays<'a> {
+    fn new(projector: &'a Projector, view: usize) -> Self {
+        let Projector { camera, collimator, diffusion, step_mm, reach_mm, .. } = projector;
+        let turned = view as f64 * camera.extent_deg / camera.views() as f64;
+        let angle = (180.0 - camera.start_deg + if camera.clockwise { turned } else { -turned }).to_radians();
+        let layer = |index: usize| {
+            let distance = camera.radii_mm[view] - (reach_mm - index as f64 * step_mm);
+            let steps = collimator.deviation_mm(distance).powi(2) / diffusion.step_variance;
+            (steps as usize, steps.fract() as f32)
+        };
+        let layers: Vec<_> = (0..=(2.0 * reach_mm / step_mm) as usize).map(layer).collect();
+        let bands = vec![0.0; (layers[layers.len() - 1].0 + 2) * diffusion.len];
+        let [down, right] = projector.columns.strides();
+        Self { projector, angle, layers, bands, samples: Vec::new(), corners: [0, right, down, down + right] }
+    }
+
+    /// Rays run through the margins too, since their blur reaches the detector.
+    fn count(&self) -> usize {
+        self.projector.diffusion.len / self.projector.diffusion.pitch * self.projector.sampling.rays
+    }
+
+    /// Finds a ray's samples, and returns where its first row lies in a band.
+    #[inline(always)]
+    fn trace(&mut self, ray: usize) -> usize {
+        let Projector { camera, columns, sampling, diffusion, step_mm, reach_mm, .. } = self.projector;
+        let bin =
+            (ray / sampling.rays) as f64 - diffusion.margins[0] as f64 + sampling.ray_position(ray % sampling.rays);
+        let offset = (bin - (camera.bins - 1) as f64 / 2.0) * camera.bin_mm;
+        let line = columns.volume.line(self.angle, offset);
+        let (start, end) = columns.volume.chord(&line, offset, *reach_mm);
+        let last = (((reach_mm - start) / step_mm + 1.0) as usize).min(self.layers.len());
+        let first = if start < end { (((reach_mm - end) / step_mm).ceil() as usize).min(last) } else { last };
+        let [_, right, down, _] = self.corners;
+        self.samples.clear();
+        self.samples.extend(self.layers[first..last].iter().zip(first as i32..).map(|(&(band, share), layer)| {
+            let a = reach_mm - f64::from(layer) * step_mm;
+            let (y, x) = (line.index(0, a), line.index(1, a));
+            let (v, u) = ((y - y.floor()) as f32, (x - x.floor()) as f32);
+            let weights = [(1.0 - v) * (1.0 - u), (1.0 - v) * u, v * (1.0 - u), v * u];
+            Sample { column: y as u32 as usize * down + x as u32 as usize * right, weights, band, share }
+        }));
+        ray / sampling.rays * diffusion.pitch + diffusion.margins[1]
+    }
+
+    #[inline(always)]
+    fn interpolate<S: Simd>(&self, simd: S, sample: &Sample, columns: &[f32]) -> S::Floats {
+        let mut sum = simd.splat(0.0);
+        for (corner, weight) in self.corners.into_iter().zip(sample.weights) {
+            sum = simd.load(&columns[sample.column + corner..]).mul_add(simd.splat(weight), sum);
+        }
+        sum
+    }
+
+    /// The fraction of a sample's photons that reach the camera. `passed` is the same for the near
+    /// side of its step, and becomes that for the far side.
+    #[inline(always)]
+    fn survival<S: Simd>(&self, simd: S, sample: &Sample, row: usize, passed: &mut S::Floats) -> S::Floats {
+        let Some(absorbed) = &self.projector.absorbed else { return *passed };
+        let half = simd.splat(1.0) - self.interpolate(simd, sample, &absorbed[row..]);
+        let survival = *passed * half;
+        *passed = *passed * (half * half);
+        survival
+    }
+
+    fn step_weight(&self) -> f32 {
+        (self.projector.step_mm * self.projector.sampling.weight_per_mm()) as f32
+    }
+}
+
+struct Forward<'a> {
+    rays: Rays<'a>,
+    columns: &'a [f32],
+    values: &'a mut [f32],
+}
+
+impl Kernel for Forward<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Self { mut rays, columns, values } = self;
+        let (projector, mut bands) = (rays.projector, std::mem::take(&mut rays.bands));
+        let Projector { camera, diffusion, .. } = projector;
+        for ray in 0..rays.count() {
+            let place = rays.trace(ray);
+            for row in (0..camera.rows).step_by(S::LANES) {
+                let mut passed = simd.splat(rays.step_weight());
+                for run in rays.samples.chunk_by(|one, next| one.band == next.band) {
+                    let (mut near, mut far) = (simd.splat(0.0), simd.splat(0.0));
+                    for sample in run {
+                        let seen = rays.interpolate(simd, sample, &columns[row..])
+                            * rays.survival(simd, sample, row, &mut passed);
+                        near = seen.mul_add(simd.splat(1.0 - sample.share), near);
+                        far = seen.mul_add(simd.splat(sample.share), far);
+                    }
+                    for (band, sum) in [(run[0].band, near), (run[0].band + 1, far)] {
+                        let out = &mut bands[band * diffusion.len + place + row..];
+                        simd.store(out, simd.load(out) + sum);
+                    }
+                }
+            }
+        }
+        let (mut detector, mut scratch) = (vec![0.0; diffusion.len], Vec::new());
+        for band in bands.chunks_exact(diffusion.len).rev() {
+            diffusion.step(&mut detector, &mut scratch);
+            update(&mut detector, [band], |sum, [value]| sum + value);
+        }
+        for (row, values) in values.chunks_exact_mut(camera.bins).enumerate() {
+            values.iter_mut().enumerate().for_each(|(bin, value)| *value += detector[projector.place(row, bin)]);
+        }
+    }
+}
+
+struct Back<'a> {
+    rays: Rays<'a>,
+    values: &'a [f32],
+    columns: &'a mut [f32],
+}
+
+impl Kernel for Back<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Self { mut rays, values, columns } = self;
+        let (projector, mut bands) = (rays.projector, std::mem::take(&mut rays.bands));
+        let Projector { camera, diffusion, .. } = projector;
+        let (mut detector, mut scratch) = (vec![0.0; diffusion.len], Vec::new());
+        for (row, values) in values.chunks_exact(camera.bins).enumerate() {
+            values.iter().enumerate().for_each(|(bin, &value)| detector[projector.place(row, bin)] = value);
+        }
+        for band in bands.chunks_exact_mut(diffusion.len) {
+            band.copy_from_slice(&detector);
+            diffusion.step(&mut detector, &mut scratch);
+        }
+        for ray in 0..rays.count() {
+            let place = rays.trace(ray);
+            for row in (0..camera.rows).step_by(S::LANES) {
+                let mut passed = simd.splat(rays.step_weight());
+                for run in rays.samples.chunk_by(|one, next| one.band == next.band) {
+                    let band = &bands[run[0].band * diffusion.len + place + row..];
+                    let (near, far) = (simd.load(band), simd.load(&band[diffusion.len..]));
+                    for sample in run {
+                        let seen = far.mul_add(simd.splat(sample.share), near * simd.splat(1.0 - sample.share));
+                        let seen = seen * rays.survival(simd, sample, row, &mut passed);
+                        for (corner, weight) in rays.corners.into_iter().zip(sample.weights) {
+                            let out = &mut columns[sample.column + corner + row..];
+                            simd.store(out, seen.mul_add(simd.splat(weight), simd.load(out)));
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
