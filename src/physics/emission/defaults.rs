@@ -8,7 +8,7 @@ use crate::{Result, require};
 
 const PRIOR: &str = "relative-difference";
 /// The mild prior's weight, in standard deviations of the noise in one voxel's gradient.
-const MILD_PRIOR: f64 = 0.4;
+const MILD_PRIOR: f64 = 0.6;
 /// The prior's epsilon, as a fraction of the OSEM start's peak.
 const EPSILON: f64 = 1e-3;
 
@@ -16,18 +16,28 @@ fn is_osem(config: &Config) -> bool {
     config.word("solver.method").as_deref() == Some("osem")
 }
 
-/// The number of subsets for this many views.
+fn regulariser_kinds(config: &Config) -> Vec<String> {
+    (0..).map_while(|index| config.word(&format!("regulariser.{index}.kind"))).collect()
+}
+
+fn has_prox(config: &Config) -> bool {
+    regulariser_kinds(config).iter().any(|kind| kind != PRIOR)
+}
+
+/// The number of subsets for this many views; one that divides them if there is one nearby.
 pub fn subsets(config: &Config, views: usize) -> usize {
-    let divisor_near = |wanted: usize| {
-        let count = wanted.min(views / 2).max(1);
-        let divisors = (count * 2 / 3..=count * 3 / 2).filter(|&count| count > 0 && views.is_multiple_of(count));
-        divisors.min_by_key(|divisor| divisor.abs_diff(count)).unwrap_or(count)
+    let has_background = config.has("problem.background") || config.has("problem.additive");
+    let (wanted, views_in_each) = match config.word("solver.preconditioner").as_deref() {
+        _ if is_osem(config) => (12, 7),
+        Some("petric") => (25, 1),
+        _ if has_prox(config) => (64, 2),
+        // Without a background, a few views can hold a line whose curvature dwarfs the others'.
+        _ if !has_background => (25, 4),
+        _ => (128, 1),
     };
-    match config.word("solver.preconditioner").as_deref() {
-        _ if is_osem(config) => divisor_near(12),
-        Some("petric") => divisor_near(25),
-        _ => divisor_near(64),
-    }
+    let count = wanted.min(views / views_in_each).max(1);
+    let divisors = (count.div_ceil(2)..=count * 3 / 2).filter(|&divisor| views.is_multiple_of(divisor));
+    divisors.min_by_key(|divisor| divisor.abs_diff(count)).unwrap_or(count)
 }
 
 /// Records the defaults, and returns the OSEM start if they needed it.
@@ -53,7 +63,7 @@ pub fn suggest(config: &Config, model: &mut Model<f32>, data: &Data<f32>) -> Res
         let neighbours = 3usize.pow(x.grid().shape.iter().filter(|&&side| side > 1).count() as u32) - 1;
         config.record_mild_regulariser(PRIOR, MILD_PRIOR * noise * 26.0 / neighbours.max(1) as f64, noise);
     }
-    let kinds: Vec<_> = (0..).map_while(|index| config.word(&format!("regulariser.{index}.kind"))).collect();
+    let kinds = regulariser_kinds(config);
     for key in
         (0..kinds.len()).filter(|&index| kinds[index] == PRIOR).map(|index| format!("regulariser.{index}.epsilon"))
     {
@@ -66,14 +76,22 @@ pub fn suggest(config: &Config, model: &mut Model<f32>, data: &Data<f32>) -> Res
     Ok(osem)
 }
 
+/// SVRG in the emission metric if all is smooth. With TV and its kin the general choice, SPDHG, is faster.
 fn choose_solver(config: &Config) {
-    if !config.has("solver.method") && !config.has("solver.gradient") {
+    let is_baseline = config.word("solver.preconditioner").as_deref() == Some("petric");
+    if !config.has("solver.method") && !config.has("solver.gradient") && (!has_prox(config) || is_baseline) {
         config.record("solver.method", "ista");
         config.record("solver.gradient", "svrg");
     }
-    match config.word("solver.method").as_deref() {
-        Some("spdhg" | "pdhg") => config.default("solver.preconditioner", "sensitivity"),
-        None | Some("ista" | "fista" | "lbfgs") => config.default("solver.preconditioner", "emission"),
-        _ => {}
+    let (method, gradient) = (config.word("solver.method"), config.word("solver.gradient"));
+    let is_stochastic = gradient.as_deref().is_some_and(|name| !matches!(name, "full" | "growing-batch"));
+    if matches!(method.as_deref(), None | Some("ista" | "fista" | "lbfgs")) && (is_stochastic || !has_prox(config)) {
+        config.default("solver.preconditioner", "emission");
+        if is_stochastic {
+            config.default("solver.method", "ista");
+        }
+        if gradient.as_deref() == Some("svrg") && !is_baseline {
+            config.default("solver.snapshot_every", 1.0);
+        }
     }
 }

@@ -64,20 +64,26 @@ impl Projector {
             first_plane += segment.planes;
         }
         // A line is as wide as the gap to the next: half a ring if the segment is compressed, else a
-        // whole one, which over planes half a ring apart is the weights 1/4, 1/2, 1/4.
+        // whole one, which over planes half a ring apart is the weights 1/4, 1/2, 1/4. Interpolating
+        // between slabs is exact at any height if their edges are those of the planes.
+        let is_whole = |mm: f64| (mm / half_ring - (mm / half_ring).round()).abs() < 1e-3;
+        let has_planes_on_rings = (volume.spacing[0] / half_ring - 1.0).abs() < 1e-3 && is_whole(volume.first[0]);
         let mut slabs = Vec::new();
         for halving in [0, 1] {
             let alike = |comb: &Comb| comb.halving == halving;
             let reaches =
                 combs.iter().filter(|comb| alike(comb)).map(|comb| (comb.fall.abs() - comb.height).ceil() as i32);
             let Some(reach) = reaches.max() else { continue };
+            let top = 2 * reach + i32::from(halving == 1 && has_planes_on_rings);
             for comb in combs.iter_mut().filter(|comb| alike(comb)) {
                 (comb.height, comb.start, comb.odd_offset) =
-                    (comb.height + reach as f32, slabs.len() as i32, reach + 1);
+                    (comb.height + top as f32 / 2.0, slabs.len() as i32, reach + 1);
             }
-            let heights = (0..=halving).flat_map(|parity| (parity - reach..=reach).step_by(1 << halving));
+            let heights = (0..=halving).flat_map(|parity| (parity..=top).step_by(1 << halving));
             let width_mm = f64::from(1 << halving) * half_ring;
-            slabs.extend(heights.map(|height| Slab { centre_mm: f64::from(height) * half_ring, width_mm }));
+            slabs.extend(
+                heights.map(|height| Slab { centre_mm: f64::from(2 * height - top) / 2.0 * half_ring, width_mm }),
+            );
         }
         let (columns, time_kernel) = (Columns::new(volume, &slabs, level), scanner.time_of_flight.map(TimeKernel::new));
         Self { scanner: scanner.clone(), columns, sampling, combs, time_kernel }
@@ -160,12 +166,12 @@ impl<'a> Sheet<'a> {
         let (step_mm, strides) = (line.per_mm[main].recip(), columns.strides());
         let first_mm = (indices.start as f64 - line.at_zero[main]) * step_mm;
         let (first, slope) = (line.index(1 - main, first_mm), line.per_mm[1 - main] * step_mm);
-        self.crossings.clear();
-        self.crossings.extend((0..indices.len() as i32).map(|step| {
+        self.crossings.resize(indices.len(), (0, 0.0));
+        for (step, crossing) in (0u32..).zip(&mut self.crossings) {
             let place = first + f64::from(step) * slope;
             let column = (indices.start + step as usize) * strides[main] + place as u32 as usize * strides[1 - main];
-            (column, (place - place.floor()) as f32)
-        }));
+            *crossing = (column, (place - place.floor()) as f32);
+        }
         self.across = strides[1 - main];
         self.half_length_mm = (scanner.radius_mm.powi(2) - offset * offset).sqrt();
         self.along = [first_mm, step_mm].map(|mm| (mm / self.half_length_mm) as f32);

@@ -57,7 +57,7 @@ impl TimeKernel {
     #[inline(always)]
     fn integral_to(&self, cell: f32) -> f32 {
         let cell = cell.clamp(0.0, (2.0 * CUT * FINENESS) as f32);
-        let (below, above) = (self.integral[cell as usize], self.integral[cell as usize + 1]);
+        let (below, above) = (self.integral[cell as u32 as usize], self.integral[cell as u32 as usize + 1]);
         below + (cell - cell.floor()) * (above - below)
     }
 
@@ -75,10 +75,12 @@ impl TimeKernel {
             out.bins.push((seen.clone(), out.weights.len()));
             let (centre, cells_per_step) = (centre as f32, (step_mm.abs() * cells_per_mm) as f32);
             // Taken in the lower tail, where a small weight is not a difference of two numbers near 1.
-            out.weights.extend(seen.map(|step| {
+            let start = out.weights.len();
+            out.weights.resize(start + seen.len(), 0.0);
+            for (weight, step) in out.weights[start..].iter_mut().zip(seen.start as i32..) {
                 let apart = (step as f32 - centre).abs() * cells_per_step;
-                self.integral_to(inner - apart) - self.integral_to(outer - apart)
-            }));
+                *weight = self.integral_to(inner - apart) - self.integral_to(outer - apart);
+            }
         }
     }
 }

@@ -78,7 +78,7 @@ impl ViewProjector for Projector {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Sample {
     /// The first of the four columns around it, and their weights.
     column: usize,
@@ -134,14 +134,15 @@ impl<'a> Rays<'a> {
         let last = (((reach_mm - start) / step_mm + 1.0) as usize).min(self.layers.len());
         let first = if start < end { (((reach_mm - end) / step_mm).ceil() as usize).min(last) } else { last };
         let [_, right, down, _] = self.corners;
-        self.samples.clear();
-        self.samples.extend(self.layers[first..last].iter().zip(first as i32..).map(|(&(band, share), layer)| {
+        self.samples.resize(last - first, Sample::default());
+        for ((sample, &(band, share)), layer) in self.samples.iter_mut().zip(&self.layers[first..]).zip(first as i32..)
+        {
             let a = reach_mm - f64::from(layer) * step_mm;
             let (y, x) = (line.index(0, a), line.index(1, a));
             let (v, u) = ((y - y.floor()) as f32, (x - x.floor()) as f32);
             let weights = [(1.0 - v) * (1.0 - u), (1.0 - v) * u, v * (1.0 - u), v * u];
-            Sample { column: y as u32 as usize * down + x as u32 as usize * right, weights, band, share }
-        }));
+            *sample = Sample { column: y as u32 as usize * down + x as u32 as usize * right, weights, band, share };
+        }
         ray / sampling.rays * diffusion.pitch + diffusion.margins[1]
     }
 
