@@ -28,8 +28,9 @@ fn reconstructs(kind: &str, file: &str, model: &str, [planes, bins]: [usize; 2],
     let Some(path) = data(file) else { return };
     let (folder, counts) = (job(kind), projections(&path));
     let summed = |values: &[f64]| {
-        let sums =
-            values.chunks(planes * bins).flat_map(|view| (0..bins).map(|bin| view[bin..].iter().step_by(bins).sum()));
+        let sums = values
+            .chunks(planes * bins)
+            .flat_map(|view| (0..bins).map(move |bin| view[bin..].iter().step_by(bins).sum()));
         sums.collect::<Vec<f64>>()
     };
     for solver in ["stop.passes=4", "solver.method=osem stop.passes=2"] {

@@ -70,7 +70,9 @@ fn spect_agrees_with_stirs_views() {
     let (folder, file) = (job("spect"), |name: &str| stir.join(name).display().to_string());
     let model =
         format!("{} problem.collimator={{sigma_mm=1.466,slope=0.0163}}", mirrored(&file("spect_attenuation.hv")));
-    for (name, model, tolerance) in [("spect_ideal.hs", "", 0.002), ("spect_blurred_attenuated.hs", &model, 0.02)] {
+    for (name, model, tolerance) in
+        [("spect_ideal.hs", "", 0.002), ("spect_blurred_attenuated.hs", model.as_str(), 0.02)]
+    {
         let ours = simulate(
             &folder,
             &format!("problem.template={} simulate.truth={} {model}", file(name), file("spect_emission.hv")),
@@ -186,7 +188,7 @@ fn random_operator(seed: u64, level: Level) -> (Operator, [usize; 3]) {
         size(4),
         2 * size(3) - 1
     );
-    let (config, voxels) = (Config::parse(&text, Path::new("random"), &[]).unwrap(), shape.iter().product());
+    let (config, voxels) = (Config::parse(&text, Path::new("random"), &[]).unwrap(), shape.iter().product::<usize>());
     let volume = Volume::new(Modality::Pet, shape, spacing, offset);
     let (mut operator, len) = if seed.is_multiple_of(3) {
         let map: Vec<_> = (0..voxels).map(|i| (i % 5) as f32 / 20.0).collect();
