@@ -40,6 +40,14 @@ impl Arguments {
                 reason.name()
             ),
         }
+        let objectives = outcome.history.column("objective").filter(|_| outcome.history.column("stage").is_none());
+        if let Some([first, .., last]) = objectives
+            && *last > 10.0 * first.abs()
+        {
+            tracing::warn!(
+                "warning: the objective rose from {first:.3e} to {last:.3e}, so the solution is worse than the start"
+            );
+        }
         Ok(outcome.reason.exit_status())
     }
 }

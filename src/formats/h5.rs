@@ -1,5 +1,6 @@
 //! HDF5 datasets and attributes.
 
+use std::ffi::{CStr, CString};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -194,6 +195,31 @@ pub fn set_list<V: H5Type>(object: &Location, name: &str, values: &[V]) -> Resul
 
 pub fn set_text(object: &Location, name: &str, text: &str) -> Result<()> {
     set(object, name, unicode(text)?)
+}
+
+/// Writes a NUL-terminated string of just its own length. netCDF accepts no other kind in a
+/// dimension scale, and the safe interface only makes NUL-padded ones.
+pub fn set_c_text(object: &Location, name: &CStr, text: &str) -> Result<()> {
+    use hdf5_sys::{h5a, h5p, h5s, h5t};
+    let text = CString::new(text).map_err(Error::run)?;
+    // SAFETY: the library's lock is held, the type is as long as the text with its NUL, and the
+    // library answers an invalid handle with an error.
+    let status = hdf5::sync::sync(|| unsafe {
+        let (kind, space) = (h5t::H5Tcopy(*hdf5::globals::H5T_C_S1), h5s::H5Screate(h5s::H5S_class_t::H5S_SCALAR));
+        h5t::H5Tset_size(kind, text.count_bytes() + 1);
+        let attribute = h5a::H5Acreate2(object.id(), name.as_ptr(), kind, space, h5p::H5P_DEFAULT, h5p::H5P_DEFAULT);
+        [
+            h5a::H5Awrite(attribute, kind, text.as_ptr().cast()),
+            h5a::H5Aclose(attribute),
+            h5s::H5Sclose(space),
+            h5t::H5Tclose(kind),
+        ]
+    });
+    if status.iter().any(|&status| status < 0) {
+        Err(Error::run(format!("cannot write the attribute {name:?}")))
+    } else {
+        Ok(())
+    }
 }
 
 pub fn set_texts(object: &Location, name: &str, texts: &[impl AsRef<str>]) -> Result<()> {

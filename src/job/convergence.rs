@@ -34,7 +34,7 @@ impl Convergence {
     }
 
     /// Looks at the solution if it is time to. `passes` count from the start of the stage. Collective.
-    pub fn look<T: Real>(&mut self, x: &Field<T>, passes: f64) {
+    pub fn look<T: Real>(&mut self, x: &Field<T>, passes: f64, is_at_rest: bool) {
         if passes < self.due {
             return;
         }
@@ -45,7 +45,7 @@ impl Convergence {
         self.sketches.drain(..self.sketches.len().saturating_sub((2 * SPAN + 1) * len));
         let looks: Vec<_> = self.sketches.chunks(len).rev().collect();
         let span = (looks.len() - 1) / 2;
-        let size = sketch_distance(&sketch, &[]);
+        let size = contrast(x);
         if !size.is_finite() {
             self.estimate = f64::INFINITY;
         } else if span >= 3 {
@@ -55,9 +55,20 @@ impl Convergence {
             // Never less than the last span's move: a solver that pauses, circles or is jostled by
             // noise shows a small factor that says nothing of what is left.
             let left = recent * (factor / (1.0 - factor)).max(1.0);
-            self.estimate = if left == 0.0 { f64::MIN_POSITIVE } else { (left / size).min(f64::MAX) };
+            self.estimate = match left {
+                0.0 if is_at_rest => f64::MIN_POSITIVE,
+                0.0 => 0.0,
+                _ => (left / size).min(f64::MAX),
+            };
         }
     }
+}
+
+/// What a distance is relative to: the norm about the mean, since a pedestal under a picture, or
+/// the background of a velocity model, does not make its detail any nearer.
+fn contrast<T: Real>(x: &Field<T>) -> f64 {
+    let (energy, total) = (x.dot(x), Field::sum([x], |[entry]| entry.wide()));
+    if energy.is_finite() { (energy - total * total / x.global_len() as f64).max(1e-8 * energy).sqrt() } else { energy }
 }
 
 impl<T: Real> State<T> for Convergence {

@@ -142,7 +142,7 @@ impl<T: Real> Job<T> {
             self.position.iteration += 1;
             self.position.is_exhausted = usize::from(progress == Progress::Converged);
             if self.solver.is_settled() {
-                self.convergence.look(self.solver.solution(), self.stage_passes());
+                self.convergence.look(self.solver.solution(), self.stage_passes(), self.solver.is_at_rest());
             }
             Ok(progress != Progress::Stuck)
         })

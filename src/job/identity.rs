@@ -27,7 +27,7 @@ fn is_continuing(key: &str) -> bool {
 }
 
 /// Each key that the user gave, but for those that may change within a run.
-pub fn keys(config: &Config) -> Facts {
+fn keys(config: &Config) -> Facts {
     fn flatten(key: String, value: &Value, facts: &mut Facts) {
         let inner = |name: &str| format!("{key}.{name}").trim_start_matches('.').to_owned();
         match value {
@@ -93,6 +93,11 @@ pub enum Found {
 }
 
 impl Identity {
+    /// With no inputs yet.
+    pub fn of(config: &Config, command: &str) -> Self {
+        Self { keys: keys(config), inputs: Facts::new(), command: command.into() }
+    }
+
     pub fn write(&self, file: &hdf5::File) -> Result<()> {
         h5::set_text(file, "identity", &serde_json::to_string(self).map_err(crate::Error::run)?)
     }

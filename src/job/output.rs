@@ -88,6 +88,23 @@ impl Output {
         Ok(())
     }
 
+    /// The folder of saved iterates.
+    pub fn iterates(&self) -> PathBuf {
+        self.path.with_extension("iterates")
+    }
+
+    /// Removes the iterates of the run that this one replaces.
+    pub fn clear_iterates(&self) -> Result<()> {
+        let is_numbered = |name: &str| {
+            name.strip_suffix(".h5")
+                .is_some_and(|stem| stem.len() >= 7 && stem.bytes().all(|byte| byte.is_ascii_digit()))
+        };
+        let entries = self.iterates().read_dir().into_iter().flatten().flatten();
+        entries
+            .filter(|entry| is_numbered(&entry.file_name().to_string_lossy()))
+            .try_for_each(|entry| std::fs::remove_file(entry.path()).writing(&entry.path()))
+    }
+
     pub fn stream(&self) -> Option<&Path> {
         self.others.iter().find(|(key, _)| *key == "output.stream").map(|(_, path)| path.as_path())
     }

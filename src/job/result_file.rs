@@ -1,6 +1,6 @@
 //! The layout of the output file, which is both the result and the checkpoint.
 
-use hdf5::types::{FixedAscii, VarLenArray};
+use hdf5::types::VarLenArray;
 use hdf5::{Dataset, File, Group, ObjectReference1};
 use num_complex::Complex;
 
@@ -15,7 +15,7 @@ use crate::formats::history::FORMAT_VERSION;
 use crate::parallel::Comm;
 use crate::physics::{Attachment, Contents, Description};
 use crate::timing::{self, Phase};
-use crate::{Error, Real, Result};
+use crate::{Real, Result};
 
 /// The root attributes that every file has.
 pub fn write_header(file: &File, config: &Config, identity: &Identity, comm: &Comm) -> Result<()> {
@@ -72,9 +72,8 @@ pub fn write_run<T: Real>(dataset: &Dataset, components: usize, start: usize, mu
 
 /// Makes `scale` an HDF5 dimension scale, which is how netCDF readers such as xarray find names.
 fn make_scale(scale: &Dataset, name: &str) -> Result<()> {
-    // netCDF needs CLASS to be 16 bytes with its NUL.
-    h5::set(scale, "CLASS", FixedAscii::<16>::from_ascii("DIMENSION_SCALE").map_err(Error::run)?)?;
-    h5::set(scale, "NAME", FixedAscii::<16>::from_ascii(name).map_err(Error::run)?)
+    h5::set_c_text(scale, c"CLASS", "DIMENSION_SCALE")?;
+    h5::set_c_text(scale, c"NAME", name)
 }
 
 fn attach_scales(group: &Group, dataset: &Dataset, scales: &[&str]) -> Result<()> {

@@ -71,8 +71,9 @@ fn open(
     build: &dyn Fn(&Setup<'_>) -> Result<AnyProblem>,
 ) -> Result<Outcome> {
     timing::take();
+    let began = Instant::now();
     let output = Output::claim(config, &Settings::read(&config.clone())?.output, ".result.h5", comm)?;
-    let mut identity = Identity { keys: identity::keys(config), command: "run".into(), ..Identity::default() };
+    let mut identity = Identity::of(config, "run");
     let mut found = comm.on_root(|| {
         Ok(if options.replace == Replace::Always { Found::Nothing } else { identity.find(&output.path) })
     })?;
@@ -104,7 +105,7 @@ fn open(
                 },
                 _ => None,
             };
-            return Run::new(job, comm, &output, &identity, options, observer).go(earlier);
+            return Run::new(job, comm, &output, &identity, options, began, observer).go(earlier);
         })
     }
 }
@@ -116,6 +117,9 @@ struct Run<'a, T> {
     identity: &'a Identity,
     observer: &'a mut dyn Observer,
     started: Instant,
+    replace: Replace,
+    /// When this run's own seconds began, which in a sweep is later than `started`.
+    began: Instant,
     /// Seconds in earlier invocations.
     seconds_before: f64,
     times: Times,
@@ -134,6 +138,7 @@ impl<'a, T: Real> Run<'a, T> {
         output: &'a Output,
         identity: &'a Identity,
         options: Options,
+        began: Instant,
         observer: &'a mut dyn Observer,
     ) -> Self {
         let (solution, data) = Ledger::of(&mut job).bytes();
@@ -145,6 +150,8 @@ impl<'a, T: Real> Run<'a, T> {
             identity,
             observer,
             started: options.started,
+            replace: options.replace,
+            began,
             seconds_before: 0.0,
             times,
             stream: None,
@@ -159,6 +166,8 @@ impl<'a, T: Real> Run<'a, T> {
         self.job.plan().iter().for_each(|line| tracing::info!("{line}"));
         self.job.check_memory()?;
         let path = &self.output.path;
+        let stream = self.output.stream().filter(|_| self.comm.is_root());
+        self.stream = self.comm.agree(stream.map(|path| Stream::create(path, self.replace)).transpose())?;
         if earlier.is_some() {
             let restored =
                 time(Phase::Setup, || h5::open(path).and_then(|file| self.job.restore(&file, &mut self.times)));
@@ -169,9 +178,8 @@ impl<'a, T: Real> Run<'a, T> {
             self.saved = Some((Instant::now(), self.job.passes()));
         } else {
             time(Phase::Setup, || self.job.start())?;
+            self.comm.on_root(|| self.output.clear_iterates())?;
         }
-        let stream = self.output.stream().filter(|_| self.comm.is_root());
-        self.stream = self.comm.agree(stream.map(Stream::create).transpose())?;
 
         let was_finished =
             self.job.finished().is_some_and(|reason| reason.exit_status() == 0 && earlier == Some(reason.name()));
@@ -240,7 +248,7 @@ impl<'a, T: Real> Run<'a, T> {
     }
 
     fn record(&mut self, stays: bool) -> Result<()> {
-        self.job.record(self.seconds_before + self.started.elapsed().as_secs_f64(), stays)?;
+        self.job.record(self.seconds_before + self.began.elapsed().as_secs_f64(), stays)?;
         self.observer.recorded(self.job.history());
         self.follow(self.job.monitor.kept_rows)
     }
@@ -278,7 +286,7 @@ impl<'a, T: Real> Run<'a, T> {
         if lap(self.job.passes()) == lap(passes_before) {
             return Ok(());
         }
-        let folder = self.output.path.with_extension("iterates");
+        let folder = self.output.iterates();
         self.comm.on_root(|| std::fs::create_dir_all(&folder).writing(&folder))?;
         let path = folder.join(format!("{:07}.h5", self.job.position.iteration));
         time(Phase::Checkpoint, || {

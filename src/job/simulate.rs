@@ -184,7 +184,7 @@ pub fn simulate(config: &Config, comm: &Comm, replace: Replace) -> Result<PathBu
             refuse!(at "simulate.truth", "is missing; name an array or a built-in phantom");
         };
         let output = Output::claim(config, &settings.output, ".data.h5", comm)?;
-        let mut identity = Identity { keys: identity::keys(config), command: "simulate".into(), ..Identity::default() };
+        let mut identity = Identity::of(config, "simulate");
         let found = comm.on_root(|| Ok(identity.find(&output.path)))?;
         if let (Found::Other(reason), Replace::Never) = (&found, replace) {
             return Err(refusal(&output, reason));

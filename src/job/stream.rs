@@ -1,12 +1,12 @@
 //! The history as JSON Lines, for a tracker to follow.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
-use super::History;
-use crate::Result;
+use super::{History, Replace};
 use crate::error::InFile;
+use crate::{Result, require};
 
 pub struct Stream {
     file: File,
@@ -16,7 +16,14 @@ pub struct Stream {
 
 impl Stream {
     /// Starts the file afresh, so that rows which a killed run made after its last checkpoint go.
-    pub fn create(path: &Path) -> Result<Self> {
+    pub fn create(path: &Path, replace: Replace) -> Result<Self> {
+        let first_line = File::open(path)
+            .ok()
+            .filter(|_| path.is_file())
+            .and_then(|file| BufReader::new(file.take(1 << 16)).lines().next());
+        let is_ours = first_line
+            .is_none_or(|line| line.is_ok_and(|line| line.starts_with('{') && line.contains("\"objective\":")));
+        require!(is_ours || replace != Replace::Never, at "output.stream", "{} is not a stream that Resolvent wrote. Pass --overwrite to replace it", path.display());
         Ok(Self { file: File::create(path).writing(path)?, path: path.to_owned(), rows: 0 })
     }
 

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Observer, Options, Settings, run};
+use super::identity::{Found, Identity};
+use super::{Observer, Options, Replace, Settings, run};
 use crate::config::{Config, split_values};
 use crate::error::InFile;
 use crate::formats::h5;
@@ -110,6 +111,7 @@ impl Sweep {
             std::fs::create_dir_all(&self.folder)
                 .map_err(|cause| Error::input(format!("cannot make {}: {cause}", self.folder.display())))
         })?;
+        comm.on_root(|| if options.replace == Replace::Never { self.refuse_other_runs() } else { Ok(()) })?;
         let share: Vec<_> = self.runs.iter().skip(task).step_by(tasks).collect();
         let groups = comm.size().min(share.len()).max(1);
         let group = comm.split(comm.rank() % groups);
@@ -148,6 +150,17 @@ impl Sweep {
             }
         }
         Ok(comm.max(status.into()) as u8)
+    }
+
+    /// Refuses a folder that holds a different sweep, before its table is touched.
+    fn refuse_other_runs(&self) -> Result<()> {
+        for Run { stem, config, .. } in &self.runs {
+            let Ok(config) = config else { continue };
+            if let Found::Other(reason) = Identity::of(config, "run").find(Path::new(&format!("{stem}.result.h5"))) {
+                refuse!("{stem}.result.h5 {reason}. Pass --overwrite to replace it, or sweep in another folder");
+            }
+        }
+        Ok(())
     }
 
     /// Every run as its files now stand, whichever task wrote them.

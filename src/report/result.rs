@@ -114,7 +114,11 @@ fn pictures(file: &hdf5::File) -> Result<Vec<Panel>> {
                 (title, values.into_iter().enumerate().map(|(i, value)| (i as f64, value)).collect())
             })
             .collect();
-        return Ok(vec![Panel::Curves(Curves { title: "solution".into(), axis: "entry".into(), lines })]);
+        let curves = Panel::Curves(Curves { title: "solution".into(), axis: "entry".into(), lines });
+        let own = previews.into_iter().filter(|(_, (shape, _))| shape.len() == 2);
+        let own =
+            own.map(|(title, (shape, values))| Panel::Picture(Picture::new(&title, [shape[0], shape[1]], values)));
+        return Ok(std::iter::once(curves).chain(own).collect());
     };
     let spacing = solution.spacing.clone().unwrap_or(vec![1.0; solution.shape().len()]);
     let aspect = spacing[spacing.len() - 2] / spacing[spacing.len() - 1];

@@ -58,7 +58,7 @@ impl Balance {
         let (primal, dual) = (x.sketch(), penalty.dual_sketch());
         let dual_moved = self.data_moved.sqrt().hypot(dual_weight * sketch_distance(&dual, &self.dual_anchor));
         let ratio = dual_moved / (primal_weight * sketch_distance(&primal, &self.primal_anchor));
-        if ratio.is_normal() {
+        if ratio > 0.0 {
             self.value *= (ratio / self.value).clamp(0.1, 10.0).powf(PULL * FADE.powi(self.corrections as i32));
         }
         (self.primal_anchor, self.dual_anchor, self.data_moved) = (primal, dual, 0.0);

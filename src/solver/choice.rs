@@ -119,7 +119,7 @@ pub fn build<T: Real>(
 ) -> Result<Box<dyn Solver<T>>> {
     use Method::*;
     let method = complete(settings, objective, context.subsets.count.unwrap_or(1));
-    validity::check(method, settings, objective)?;
+    validity::check(method, settings, context.subsets.sampling, objective)?;
     specialise(method, settings, objective)?;
     if matches!(method, Lbfgs | NewtonCg | Cgls) {
         objective.penalty.differentiate_all();
@@ -169,7 +169,15 @@ pub fn build<T: Real>(
                 momentum,
                 *settings.average.get_or_insert(false),
             );
-            Box::new(if method == Pd3o { solver.with_pd3o(objective) } else { solver })
+            let has_iterative_prox = objective.penalty.norm_squared() > 0.0;
+            Box::new(match method {
+                Pd3o => solver.with_pd3o(objective),
+                // Plain SGD's objective never settles, so it says nothing of the prox.
+                Fista if has_iterative_prox && settings.gradient != Some(Gradient::Sgd) => {
+                    solver.with_watched_prox(objective)
+                }
+                _ => solver,
+            })
         }
     })
 }

@@ -11,6 +11,7 @@ mod line_search;
 pub mod metric;
 mod momentum;
 mod newton_cg;
+mod prox_accuracy;
 mod proximal_gradient;
 mod settings;
 mod spdhg;
@@ -55,6 +56,12 @@ pub trait Solver<T: Real>: State<T> {
     /// Whether a round of steps has just ended on all the data, so that the distance moved since
     /// the last such moment says how near the solution is.
     fn is_settled(&self) -> bool {
+        true
+    }
+
+    /// Whether nothing moves behind the solution either. A dual variable can still be unwinding
+    /// while the solution sits on a bound.
+    fn is_at_rest(&self) -> bool {
         true
     }
 

@@ -2,6 +2,7 @@
 
 use super::metric::Metric;
 use super::momentum::Momentum;
+use super::prox_accuracy::ProxAccuracy;
 use super::step_rule::{Rule, StepRule};
 use super::{Progress, Solver};
 use crate::estimator::Estimator;
@@ -18,6 +19,7 @@ pub struct ProximalGradient<T> {
     metric: Metric<T>,
     rule: StepRule<T>,
     momentum: Option<Momentum<T>>,
+    accuracy: Option<ProxAccuracy>,
     x: Field<T>,
     gradient: Field<T>,
     /// The point whose prox is taken, and the trial solution.
@@ -49,8 +51,14 @@ impl<T: Real> ProximalGradient<T> {
             search,
             average: averages.then(field),
             last_point: None,
+            accuracy: None,
             steps: 0,
         }
+    }
+
+    /// Lets the prox's iterations grow from their number now; see [`ProxAccuracy`].
+    pub fn with_watched_prox(self, objective: &Objective<T>) -> Self {
+        Self { accuracy: Some(ProxAccuracy::new(objective.penalty.prox_iterations)), ..self }
     }
 
     /// Makes it PD3O (Yan, 2018), which has one dual step in place of the prox's iterations, at
@@ -134,6 +142,7 @@ impl<T: Real> Solver<T> for ProximalGradient<T> {
 
     fn begin(&mut self, objective: &mut Objective<T>) -> Result<()> {
         self.steps = 0;
+        self.forget();
         self.momentum.iter_mut().for_each(Momentum::reset);
         self.average.iter_mut().for_each(|average| average.copy_from(&self.x));
         self.metric.begin(objective, &self.x)?;
@@ -142,10 +151,16 @@ impl<T: Real> Solver<T> for ProximalGradient<T> {
 
     fn forget(&mut self) {
         self.rule.forget();
+        self.accuracy.iter_mut().for_each(ProxAccuracy::forget);
     }
 
     fn step(&mut self, objective: &mut Objective<T>) -> Result<Progress> {
-        let round = self.estimator.round();
+        let (round, is_settled) = (self.estimator.round(), self.is_settled());
+        if let Some(accuracy) = &mut self.accuracy
+            && accuracy.watch(objective, &self.x, self.steps, round, is_settled)?
+        {
+            self.momentum.iter_mut().for_each(Momentum::reset);
+        }
         if let Some(momentum) = self.momentum.as_mut().filter(|_| self.steps.is_multiple_of(round)) {
             momentum.extrapolate(&mut self.x);
             // A Poisson loss or a wave equation means nothing outside the bounds.
@@ -198,6 +213,7 @@ impl<T: Real> State<T> for ProximalGradient<T> {
         ledger.part("metric", &mut self.metric);
         ledger.part("step_rule", &mut self.rule);
         self.momentum.iter_mut().for_each(|momentum| ledger.part("momentum", momentum));
+        self.accuracy.iter_mut().for_each(|accuracy| ledger.part("prox_accuracy", accuracy));
         self.average.iter_mut().for_each(|average| ledger.field("average", average));
         self.last_point.iter_mut().for_each(|last| ledger.field("last_point", last));
         self.search.iter_mut().flatten().for_each(|field| ledger.scratch("search", field));

@@ -40,6 +40,8 @@ pub struct Spdhg<T> {
     /// The typical size of the primal metric, to the power -1/2.
     primal_weight: f64,
     dual_steps: Vec<T>,
+    /// The squared length of the dual's last step.
+    moved: f64,
     steps: usize,
 }
 
@@ -71,6 +73,7 @@ impl<T: Real> Spdhg<T> {
             smooth_lipschitz: 0.0,
             primal_weight: 1.0,
             dual_steps: Vec::new(),
+            moved: 0.0,
             steps: 0,
         })
     }
@@ -210,12 +213,16 @@ impl<T: Real> Solver<T> for Spdhg<T> {
             objective.penalty.prox(work, tau, metric, x)
         }
 
-        self.steps += 1;
+        (self.steps, self.moved) = (self.steps + 1, moved);
         if self.balance.is_due(moved, self.steps, subsets.count()) {
             let dual_weight = objective.penalty.dual_step(1.0, metric).powf(-0.5) / stiffness;
             self.balance.correct(x, self.primal_weight * shares.sqrt(), &mut objective.penalty, dual_weight);
         }
         Ok(Progress::Continue)
+    }
+
+    fn is_at_rest(&self) -> bool {
+        self.moved == 0.0
     }
 
     fn is_settled(&self) -> bool {
@@ -236,6 +243,7 @@ impl<T: Real> State<T> for Spdhg<T> {
         self.pull.iter_mut().for_each(|pull| ledger.field("pull", pull));
         ledger.number("smooth_lipschitz", &mut self.smooth_lipschitz);
         ledger.number("primal_weight", &mut self.primal_weight);
+        ledger.number("moved", &mut self.moved);
         ledger.count("steps", &mut self.steps);
         ledger.part("subsets", &mut self.subsets);
         ledger.part("balance", &mut self.balance);

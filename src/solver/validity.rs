@@ -2,7 +2,7 @@
 
 use super::step_rule::Rule;
 use super::{Method, SolverSettings};
-use crate::estimator::Gradient;
+use crate::estimator::{Gradient, Sampling};
 use crate::objective::Objective;
 use crate::regulariser::Regulariser;
 use crate::{Real, Result, refuse, require};
@@ -24,8 +24,17 @@ pub fn gradients(method: Method) -> &'static [Gradient] {
     }
 }
 
-pub fn check<T: Real>(method: Method, settings: &SolverSettings, objective: &mut Objective<T>) -> Result<()> {
+pub fn check<T: Real>(
+    method: Method,
+    settings: &SolverSettings,
+    sampling: Option<Sampling>,
+    objective: &mut Objective<T>,
+) -> Result<()> {
     check_settings(method, settings)?;
+    require!(
+        settings.gradient != Some(Gradient::Sag) || matches!(sampling, None | Some(Sampling::Uniform | Sampling::Importance)),
+        at "subsets.sampling", "sag diverges unless its subsets are drawn independently; use uniform or importance, or gradient = \"svrg\""
+    );
     if method.is_direct() {
         return Ok(());
     }

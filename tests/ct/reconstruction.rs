@@ -162,3 +162,25 @@ fn counts_are_corrected_and_dead_pixels_left_out() {
     assert!(ran.stderr.contains("62 dead or non-positive"), "{ran:?}");
     assert!(folder.open("job.result.h5").last("objective") < 1e-9);
 }
+
+#[test]
+fn a_solution_that_rests_on_its_bound_for_a_while_has_not_converged() {
+    let folder = Folder::with_job(PHANTOM);
+    for method in ["spdhg", "pdhg"] {
+        let faint = "simulate.truth_scale=0.005 regulariser.0.weight=0.0015 solution.initial=1 stop.passes=2000";
+        let error = folder.solve(1, &format!("{faint} solver.method={method}")).last("error");
+        assert!(error < 0.1, "{method}: {error}");
+    }
+}
+
+#[test]
+fn momentum_converges_under_a_heavy_weight() {
+    let (folder, heavy) =
+        (Folder::with_job(PHANTOM), "regulariser.0.relative_weight=0.03 stop.passes=1000 stop.tolerance=1e-4");
+    let optimum = folder.solve(1, &format!("{heavy} solver.prox_iterations=10")).solution();
+    for gradient in ["full", "sag", "saga", "svrg"] {
+        let solution = folder.solve(1, &format!("{heavy} solver.method=fista solver.gradient={gradient}")).solution();
+        assert!(relative_error(&solution, &optimum) < 2e-3, "{gradient}: {:.1e}", relative_error(&solution, &optimum));
+    }
+    folder.refuse(1, "run job.toml --restart solver.gradient=sag subsets.sampling=shuffle", &["sag diverges"]);
+}

@@ -91,7 +91,7 @@ fn a_compact_dual_gives_the_same_volume_and_resumes_exactly() {
         "problem.kind = 'denoise'\nsimulate = { truth = 'shepp-logan', noise = 0.3 }\nstop = { passes = 40, tolerance = 0 }\n\
          solution = { shape = [7, 19, 21], spacing = [2, 1, 1.3] }\nregulariser = [{ kind = 'tv', weight = 0.05 }]",
     );
-    for others in ["", "regulariser.1={kind='tgv',weight=0.02}"] {
+    for others in ["solver.balance=3", "solver.balance=3 regulariser.1={kind='tgv',weight=0.02}"] {
         let (plain, compact) = (folder.solve(1, others).solution(), format!("{others} regulariser.0.compact=true"));
         for &ranks in [1].iter().chain(rank_counts(&[3])) {
             let whole = folder.solve(ranks, &compact).solution();
@@ -101,4 +101,17 @@ fn a_compact_dual_gives_the_same_volume_and_resumes_exactly() {
             assert_eq!(folder.open("job.result.h5").solution(), whole);
         }
     }
+}
+
+#[test]
+fn a_pedestal_does_not_end_a_run_early() {
+    let folder = Folder::with_job(
+        "problem = { kind = 'denoise', data = 'noisy.npy' }\nregulariser = [{ kind = 'tv', weight = 0.2 }]",
+    );
+    let objective = |pedestal: f64| {
+        let values = (0..1600).map(|i| pedestal + f64::from(i % 40 / 20) + 0.2 * f64::from(i * i).sin());
+        folder.write_array("noisy.npy", &[40, 40], values.collect());
+        folder.solve(1, "").last("objective")
+    };
+    assert!(objective(100.0) < 1.02 * objective(0.0));
 }

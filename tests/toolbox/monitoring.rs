@@ -72,6 +72,9 @@ fn a_run_stops_on_a_metric_and_leaves_its_stream_and_iterates() {
 
     let fourth = folder.open("job.result.iterates/0000004.h5").solution();
     assert_eq!(fourth, folder.solve(1, &format!("{overrides} stop.passes=4")).solution());
+    assert_eq!(folder.path("job.result.iterates").read_dir().unwrap().count(), 0);
+    folder.write("notes.txt", "mine");
+    folder.refuse(1, "run job.toml output.file=other.h5 output.stream=notes.txt", &["not a stream"]);
     folder.refuse(1, "run job.toml --restart stop.below.psnr=1", &["stop.below.psnr", "not in the history"]);
 }
 

@@ -57,6 +57,8 @@ fn the_tasks_of_a_slurm_array_share_the_runs() {
     };
     assert_eq!(task("2"), ["pending", "passes", "pending", "passes"]);
     assert_eq!(task("1"), ["passes"; 4]);
+    folder.refuse(1, &format!("{SWEEP} seed=1"), &["seed was not set and is now 1"]);
+    assert_eq!(statuses(&folder), ["passes"; 4]);
 }
 
 #[test]
