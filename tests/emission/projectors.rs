@@ -61,7 +61,8 @@ fn span_mashing_arc_correction_and_even_sizes_agree_with_stir() {
     );
     let theirs = projections(fixture("pet.hs"));
     assert_near("direct", &part(&ours, (21, 30), 6..15), &part(&theirs, (21, 30), 6..15), 0.01);
-    assert_near("all", &ours, &theirs, 0.04);
+    // STIR gives a compressed oblique line to the nearest of these thick planes, where we interpolate.
+    assert_near("all", &ours, &theirs, 0.05);
 }
 
 #[test]
