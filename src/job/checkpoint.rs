@@ -1,6 +1,8 @@
 //! Saving and restoring declared state. Arrays are stored whole, in an order that does not depend
 //! on the ranks, and pass through rank 0 a piece at a time.
 
+use std::slice::from_ref;
+
 use hdf5::{Dataset, Group};
 
 use crate::field::{Entry, Ledger, Run};
@@ -60,7 +62,7 @@ fn save_spread<T: Real>(
     let dataset = comm
         .agree(group.map(|group| group.new_dataset::<T>().shape(len).create(name)).transpose().map_err(Error::from))?;
     funnel(comm, pieces(runs, values), |start, piece| {
-        dataset.iter().try_for_each(|dataset| h5::write_box(dataset, &[start..start + piece.len()], piece))
+        dataset.iter().try_for_each(|dataset| h5::write_box(dataset, from_ref(&(start..start + piece.len())), piece))
     })
 }
 
@@ -89,7 +91,7 @@ fn load_spread<T: Real>(dataset: &Dataset, len: usize, runs: Vec<Run>, values: &
     require!(dataset.size() == len, "{} has {} entries, where this run needs {len}", dataset.name(), dataset.size());
     for run in runs {
         for (start, piece) in (run.global..).step_by(PIECE).zip(values[run.local..][..run.len].chunks_mut(PIECE)) {
-            piece.copy_from_slice(&h5::read_box(dataset, &[start..start + piece.len()])?);
+            piece.copy_from_slice(&h5::read_box(dataset, from_ref(&(start..start + piece.len())))?);
         }
     }
     Ok(())

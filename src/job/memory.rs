@@ -4,13 +4,13 @@ use super::Job;
 use super::checkpoint::PIECE;
 use crate::field::{Ledger, Split};
 use crate::parallel::available_bytes;
+use crate::physics::BATCH_ENTRIES;
 use crate::{Real, Result, require};
 
 /// The program and its libraries, and what MPI adds.
 const BASE_BYTES: usize = 22 << 20;
 const MPI_BYTES: usize = 8 << 20;
-/// A linear physics predicts at most this many entries at once.
-const BATCH_ENTRIES: usize = 1 << 25;
+
 /// The allocator keeps freed blocks up to this size, rather than give them back to the system.
 const KEPT_BYTES: usize = 32 << 20;
 

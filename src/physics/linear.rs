@@ -7,7 +7,7 @@ use crate::field::DataLayout;
 use crate::{Real, Result};
 
 /// Blocks are predicted in batches of at most this many entries, or one block, to bound memory.
-const BATCH_ENTRIES: usize = 1 << 25;
+pub const BATCH_ENTRIES: usize = 1 << 25;
 
 /// A matrix A in blocks of rows. Arguments are as for [`Physics`]; a batch is this rank's pieces of
 /// `blocks`, one after another.

@@ -18,7 +18,7 @@ pub mod spect;
 
 use std::ops::Range;
 
-pub use linear::{Fused, Linear};
+pub use linear::{BATCH_ENTRIES, Fused, Linear};
 pub use model::Model;
 pub use problem::{AnyProblem, Attachment, Contents, Description, Kind, Plain, Problem};
 pub use registry::{KINDS, Registration, registration};

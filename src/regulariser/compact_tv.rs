@@ -12,12 +12,15 @@ use super::{Analysis, Finish};
 use crate::Real;
 use crate::field::{Field, Grid, Sketch};
 use crate::parallel::threads;
-use crate::simd::vectorised;
+use crate::simd::{update, vectorised};
 
 /// The stored value of a dual entry at the ball's edge.
 const FULL: f32 = i16::MAX as f32;
 /// Adding this to a small number leaves its nearest integer in the low bits of the sum.
 const ROUNDER: f32 = (3 << 22) as f32;
+
+/// Rows that are finished together, while they are in cache.
+const BAND: usize = 8;
 
 /// For each row of voxels, the dual holds a row for z, one for y and one for x.
 pub struct CompactTv {
@@ -40,18 +43,39 @@ fn strides<T: Real>(dual: &Field<T>) -> (usize, usize) {
     (row, row * dual.grid().shape[1])
 }
 
-/// A dual step on the voxels `here`, whose neighbours along z, y and x are `ahead`.
+/// A dual step on the row `here`, whose neighbours along z, y and x are `ahead`. `moved` and
+/// `shrink` are scratch. It is several plain loops, because one that writes three rows stays scalar.
 #[inline(always)]
-fn ascend_row<T: Real>([z, y, x]: [&mut [i16]; 3], here: &[T], ahead: [&[T]; 3], steps: [f32; 3]) {
+fn ascend_row<T: Real>(
+    dual: &mut [i16],
+    here: &[T],
+    ahead: [&[T]; 3],
+    steps: [f32; 3],
+    moved: &mut [f32],
+    shrink: &mut [f32],
+) {
     let len = here.len();
-    let (z, y, x, ahead) =
-        (&mut z[..len], &mut y[..len], &mut x[..len], [&ahead[0][..len], &ahead[1][..len], &ahead[2][..len]]);
-    for i in 0..len {
-        let moved = |dual: i16, axis: usize| f32::from(dual) + steps[axis] * (ahead[axis][i] - here[i]).wide() as f32;
-        let (pz, py, px) = (moved(z[i], 0), moved(y[i], 1), moved(x[i], 2));
-        let shrink = FULL / (pz * pz + py * py + px * px).sqrt().at_least(FULL);
-        let round = |value: f32| (value * shrink + ROUNDER).to_bits() as i16;
-        (z[i], y[i], x[i]) = (round(pz), round(py), round(px));
+    for (axis, moved) in moved.chunks_mut(len).enumerate() {
+        // The last voxel has no neighbour along x, and its entry stays zero.
+        for (((moved, &dual), &ahead), &here) in moved.iter_mut().zip(&dual[axis * len..]).zip(ahead[axis]).zip(here) {
+            *moved = f32::from(dual) + steps[axis] * (ahead - here).wide() as f32;
+        }
+    }
+    update(shrink, [moved, &moved[len..], &moved[2 * len..]], |_, [z, y, x]| {
+        FULL / (z * z + y * y + x * x).sqrt().at_least(FULL)
+    });
+    for (dual, moved) in dual.chunks_mut(len).zip(moved.chunks(len)) {
+        for ((dual, moved), shrink) in dual.iter_mut().zip(moved).zip(&*shrink) {
+            *dual = (moved * shrink + ROUNDER).to_bits() as i16;
+        }
+    }
+}
+
+/// `out += factor (from - to)`
+#[inline(always)]
+fn add_change<T: Real>(out: &mut [T], factor: T, from: &[i16], to: &[i16]) {
+    for ((out, &from), &to) in out.iter_mut().zip(from).zip(to) {
+        *out += factor * T::of(((i32::from(from) - i32::from(to)) as f32).into());
     }
 }
 
@@ -102,18 +126,15 @@ impl<T: Real> Analysis<T> for CompactTv {
                     .get((index + 1) * plane_len..(index + 2) * plane_len)
                     .or(halo.get(..plane_len))
                     .unwrap_or(plane);
-                let mut shifted = vec![T::zero(); columns];
+                let (mut moved, mut shrink) = (vec![0.0; 3 * columns], vec![0.0; columns]);
                 vectorised(
                     #[inline(always)]
                     || {
                         for (start, dual) in (0..plane_len).step_by(columns).zip(dual.chunks_mut(row_stride)) {
                             let here = &plane[start..][..columns];
-                            shifted[..columns - 1].copy_from_slice(&here[1..]);
-                            shifted[columns - 1] = here[columns - 1];
+
                             let below = plane.get(start + columns..start + 2 * columns).unwrap_or(here);
-                            let (z, rest) = dual.split_at_mut(columns);
-                            let (y, x) = rest.split_at_mut(columns);
-                            ascend_row([z, y, x], here, [&next[start..], below, &shifted], steps);
+                            ascend_row(dual, here, [&next[start..], below, &here[1..]], steps, &mut moved, &mut shrink);
                         }
                     },
                 );
@@ -127,43 +148,33 @@ impl<T: Real> Analysis<T> for CompactTv {
         let (columns, plane_len, (before, after)) = (grid.shape[2], grid.plane_len(), grid.neighbours());
         let mut halo = vec![0; plane_stride];
         grid.comm.shift(after, &entries[entries.len().saturating_sub(plane_stride)..], before, &mut halo);
-        let [fz, fy, fx] = self.factors.map(|factor| factor * self.weight as f32 / FULL);
+        let [fz, fy, fx] = self.factors.map(|factor| T::of(f64::from(factor / FULL) * self.weight));
         let (zeros, own) = (vec![0; columns], entries.len() / plane_stride);
         threads::each(own * plane_len, out.local_mut().chunks_mut(plane_len).enumerate(), |(index, out)| {
-            let (plane, mut pull) = (&entries[index.min(own - 1) * plane_stride..], vec![T::zero(); columns]);
-            let previous = if index > 0 { &entries[(index.min(own) - 1) * plane_stride..] } else { &halo };
-            for (row, out) in out.chunks_mut(columns).enumerate() {
-                let part = |start: usize| &plane[start..][..columns];
-                let start = row * row_stride;
-                // The entry before the x row is the y row's last, so the first voxel is put right below.
-                let (z, y, x, left) =
-                    (part(start), part(start + columns), part(start + 2 * columns), part(start + 2 * columns - 1));
-                let (behind, above) = (
-                    &previous[start..][..columns],
-                    if row > 0 { part(start + columns - row_stride) } else { &zeros[..columns] },
-                );
-                let change = |factor: f32, from: i16, to: i16| factor * (i32::from(from) - i32::from(to)) as f32;
-                let at = |i: usize, left: i16| {
-                    T::of((change(fz, behind[i], z[i]) + change(fy, above[i], y[i]) + change(fx, left, x[i])).into())
-                };
+            for (band, out) in out.chunks_mut(BAND * columns).enumerate() {
+                if !accumulate {
+                    out.fill(T::zero());
+                }
                 // Planes past the unknowns are other regularisers' channels, which this one leaves alone.
                 if index < own {
+                    let plane = &entries[index * plane_stride..];
+                    let previous = if index > 0 { &entries[(index - 1) * plane_stride..] } else { &halo };
                     vectorised(
                         #[inline(always)]
                         || {
-                            for (i, pull) in pull[..columns].iter_mut().enumerate() {
-                                *pull = at(i, left[i]);
+                            for (out, row) in out.chunks_mut(columns).zip(band * BAND..) {
+                                let start = row * row_stride;
+                                let above = if row > 0 { &plane[start + columns - row_stride..] } else { &zeros };
+                                let x = &plane[start + 2 * columns..];
+                                add_change(out, fz, &previous[start..], &plane[start..]);
+                                add_change(out, fy, above, &plane[start + columns..]);
+                                add_change(&mut out[..1], fx, &zeros, x);
+                                add_change(&mut out[1..], fx, x, &x[1..]);
                             }
                         },
                     );
-                    pull[0] = at(0, 0);
                 }
-                if accumulate {
-                    crate::simd::update(out, [&pull], |out, [pull]| out + pull)
-                } else {
-                    out.copy_from_slice(&pull)
-                }
-                finish(index * plane_len + row * columns, out);
+                finish(index * plane_len + band * BAND * columns, out);
             }
         });
     }

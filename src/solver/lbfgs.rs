@@ -128,7 +128,7 @@ impl<T: Real> Solver<T> for Lbfgs<T> {
         self.steps += 1;
         self.first_norm = self.first_norm.max(norm);
         // If the search fails along the quasi-Newton direction, it gets one more try downhill.
-        while norm > 0.0 {
+        for _ in (0..2).take_while(|_| norm > 0.0) {
             let has_curvature = self.find_direction();
             let first_step = if has_curvature { 1.0 } else { self.guess_step(objective) };
             let line =

@@ -45,7 +45,7 @@ fn random_case(case: u64) -> (Geometry, usize, Generator) {
     let mut random = generator(0, "geometry", case);
     let largest = if case == 0 { 700 } else { 70 };
     let shape = [0; 2].map(|_| random.random_range(if case == 0 { 600 } else { 1 }..largest));
-    let spacing = [0; 2].map(|_| if case % 3 == 0 { 1.0 } else { 2f64.powf(random.random_range(-4.0..4.0)) });
+    let spacing = [0; 2].map(|_| if case.is_multiple_of(3) { 1.0 } else { 2f64.powf(random.random_range(-4.0..4.0)) });
     let bins = random.random_range(8..2 * largest);
     let axes = [0.0, 90.0, 180.0, 45.0, -135.0].map(f64::to_radians);
     let angles = (0..if case == 1 { 70 } else { 6 }).map(|_| random.random_range(-7.0..7.0)).chain(axes).collect();

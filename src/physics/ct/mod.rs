@@ -199,6 +199,6 @@ fn describe(setup: &Setup<'_>, scan: &Scan, rig: &Rig, grid: &Grid, description:
     (description.alike_blocks, description.sensors) = (true, Some(rows * bins));
     if !rig.is_flat {
         description.workspace_bytes =
-            Cone::bytes_per_view(rig.detector) * views.min(((1 << 25) / (rows * bins)).max(1));
+            Cone::bytes_per_view(rig.detector) * views.min((super::BATCH_ENTRIES / (rows * bins)).max(1));
     }
 }
