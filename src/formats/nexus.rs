@@ -102,11 +102,18 @@ pub fn read(file: &File) -> Result<Option<Exchange>> {
         .find_map(|word| in_entry().find(|(path, dataset)| path.to_lowercase().contains(word) && is_turning(dataset)));
     data.files.extend(angles.map(|(_, dataset)| dataset.filename().into()));
     let of_views = |all: Vec<f64>| views.iter().map(|&view| all[view]).collect();
+    let [width, height] = ["x_pixel_size", "y_pixel_size"].map(|name| beside(name).and_then(millimetres));
+    if let (Some(width), Some(height)) = (width, height) {
+        crate::require!(
+            (height / width - 1.0).abs() < 1e-3,
+            "the detector's pixels are {width} by {height} mm; only square ones are supported"
+        );
+    }
     Ok(Some(Exchange {
         data,
         flats: pick(&stack, &flats)?,
         darks: pick(&stack, &darks)?,
         angles_deg: angles.map(|(_, dataset)| angles_deg(dataset.clone()).map(of_views)),
-        pixel_size_mm: beside("x_pixel_size").and_then(millimetres),
+        pixel_size_mm: width,
     }))
 }

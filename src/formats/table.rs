@@ -118,8 +118,15 @@ pub fn parse(text: &str, header: Option<bool>) -> Result<Table> {
         2 * numeric.iter().filter(|&&column| looks_numeric(row.cell(column))).count() >= numeric.len()
             && (is_wide(row) || parse_number(row.cell(0), true).is_some())
     };
+    // pandas names unnamed columns 0, 1, 2 and so on, after an index column with no name.
+    let is_numbering = |row: &Row| {
+        let names: Vec<_> =
+            (usize::from(row.cell(0).is_empty())..row.cells.len()).map(|column| row.cell(column)).collect();
+        names.len() >= 3 && names.iter().enumerate().all(|(number, name)| *name == number.to_string())
+    };
     let first_wide = rows.iter().position(is_wide).unwrap_or(0);
     let first_data = match header {
+        None if is_numbering(&rows[0]) && rows.len() > 1 => 1,
         None if !numeric.is_empty() => rows.iter().position(is_data).unwrap_or(0),
         Some(false) => first_wide,
         _ => first_wide + 1,

@@ -72,7 +72,7 @@ impl Picture {
         let ends =
             |skip: usize| Some((*sorted.get(skip)?, sorted[sorted.len() - 1 - skip])).filter(|(low, high)| low < high);
         let only = sorted.first().copied().unwrap_or(0.0);
-        ends(sorted.len() / 1000).or(ends(0)).unwrap_or((only, only + only.abs().max(1.0)))
+        ends(sorted.len() / 1000).or(ends(0)).unwrap_or(if only > 0.0 { (0.0, only) } else { (only, only + 1.0) })
     }
 
     pub fn signed(self) -> Self {

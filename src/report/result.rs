@@ -90,7 +90,7 @@ fn pictures(file: &hdf5::File) -> Result<Vec<Panel>> {
     }
     let mut take =
         |name: &str| previews.iter().position(|(title, _)| title == name).map(|index| previews.remove(index).1.1);
-    let (start, reference) = (take("start"), take("reference"));
+    let (mut start, reference) = (take("start"), take("reference"));
     let is_complex = solution.components() == 2;
     let moduli = |values: &[f64]| {
         if is_complex { values.chunks(2).map(|z| z[0].hypot(z[1])).collect() } else { values.to_vec() }
@@ -98,9 +98,11 @@ fn pictures(file: &hdf5::File) -> Result<Vec<Panel>> {
     let (shape, values) = middle(&solution, 0)?;
     let mut result = moduli(&values);
     if let (Some(reference), true) = (&reference, is_complex) {
-        let scale =
-            result.iter().zip(reference).map(|(a, b)| a * b).sum::<f64>() / result.iter().map(|a| a * a).sum::<f64>();
-        result.iter_mut().for_each(|value| *value *= scale);
+        for values in start.iter_mut().chain([&mut result]) {
+            let dot = |other: &[f64]| values.iter().zip(other).map(|(a, b)| a * b).sum::<f64>();
+            let scale = dot(reference) / dot(values);
+            values.iter_mut().for_each(|value| *value *= scale);
+        }
     }
     let error =
         reference.as_ref().map(|reference| result.iter().zip(reference).map(|(a, b)| a - b).collect::<Vec<_>>());

@@ -1,4 +1,5 @@
-//! Limited-memory BFGS (Liu and Nocedal, 1989), with bounds by two-metric projection.
+//! Limited-memory BFGS (Liu and Nocedal, 1989), with bounds by two-metric projection, and an l1
+//! term taken one orthant at a time (Andrew and Gao, 2007).
 
 use super::line_search::{Line, Point, verdict};
 use super::metric::Metric;
@@ -86,13 +87,13 @@ impl<T: Real> Lbfgs<T> {
 
     fn accept(&mut self) {
         let (new, old) = (&self.trial, &self.current);
-        if Field::sum([&new.x, &old.x, &new.gradient, &old.gradient], |[x, x0, g, g0]| {
+        if Field::sum([&new.x, &old.x, new.smooth_gradient(), old.smooth_gradient()], |[x, x0, g, g0]| {
             (x - x0).wide() * (g - g0).wide()
         }) > 0.0
         {
             self.pairs.rotate_right(1);
             self.pairs[0][0].set_step(&new.x, -1.0, &old.x);
-            self.pairs[0][1].set_step(&new.gradient, -1.0, &old.gradient);
+            self.pairs[0][1].set_step(new.smooth_gradient(), -1.0, old.smooth_gradient());
             self.stored = self.pairs.len().min(self.stored + 1);
         }
         std::mem::swap(&mut self.current, &mut self.trial);

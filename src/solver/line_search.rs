@@ -5,6 +5,7 @@ use super::metric::Metric;
 use crate::estimator::Estimator;
 use crate::field::{Field, Ledger, State};
 use crate::objective::Objective;
+use crate::simd::update;
 use crate::{Real, Result};
 
 const SUFFICIENT_DECREASE: f64 = 1e-4;
@@ -12,23 +13,45 @@ const SUFFICIENT_DECREASE: f64 = 1e-4;
 const CURVATURE: f64 = 0.9;
 const MOST_TRIALS: usize = 20;
 
+/// The entries that an l1 term applies to.
+fn penalised<T: Real>(field: &mut Field<T>) -> &mut [T] {
+    let len = field.unknowns().len().saturating_sub(field.grid().unpenalised);
+    &mut field.local_mut()[..len]
+}
+
 /// A solution with the objective and its gradient there, on the estimator's current draw.
 pub struct Point<T> {
     pub x: Field<T>,
+    /// With an l1 term, the subgradient that is nearest to zero.
     pub gradient: Field<T>,
+    /// With an l1 term, the gradient of the rest.
+    smooth: Option<Field<T>>,
     /// NaN until it is evaluated.
     pub value: f64,
 }
 
 impl<T: Real> Point<T> {
     pub fn new(objective: &Objective<T>) -> Self {
-        Self { x: objective.declared(), gradient: objective.declared(), value: f64::NAN }
+        let smooth = (objective.penalty.pointwise_weights()[0] > 0.0).then(|| objective.declared());
+        Self { x: objective.declared(), gradient: objective.declared(), smooth, value: f64::NAN }
+    }
+
+    /// The gradient that curvature is learnt from.
+    pub fn smooth_gradient(&self) -> &Field<T> {
+        self.smooth.as_ref().unwrap_or(&self.gradient)
     }
 
     pub fn evaluate(&mut self, objective: &mut Objective<T>, estimator: &mut dyn Estimator<T>) -> Result<()> {
         self.value = estimator.evaluate(&mut objective.data, &self.x, &mut self.gradient)?
             + objective.penalty.smooth_value(&self.x);
         objective.penalty.add_gradient(&self.x, &mut self.gradient);
+        if let Some(smooth) = &mut self.smooth {
+            smooth.copy_from(&self.gradient);
+            let weight = T::of(objective.penalty.pointwise_weights()[0]);
+            update(penalised(&mut self.gradient), [self.x.local()], |g, [x]| {
+                if x == T::zero() { g - g.at_least(-weight).at_most(weight) } else { g + weight * x.signum() }
+            });
+        }
         Ok(())
     }
 
@@ -54,6 +77,11 @@ impl<T: Real> Point<T> {
             self.evaluate(objective, estimator)?;
         }
         objective.penalty.bounds.mark_free(&self.x, &self.gradient, free);
+        if self.smooth.is_some() {
+            update(penalised(free), [self.x.local(), self.gradient.local()], |free, [x, g]| {
+                if x == T::zero() && g == T::zero() { T::zero() } else { free }
+            });
+        }
         Ok(Field::sum([&self.gradient, free], |[g, free]| (free * g).wide().powi(2)).sqrt())
     }
 
@@ -61,6 +89,7 @@ impl<T: Real> Point<T> {
     pub fn declare_scratch<'a>(&'a mut self, ledger: &mut Ledger<'a, T>) {
         ledger.scratch("trial", &mut self.x);
         ledger.scratch("trial_gradient", &mut self.gradient);
+        self.smooth.iter_mut().for_each(|smooth| ledger.scratch("trial_smooth_gradient", smooth));
     }
 }
 
@@ -68,6 +97,7 @@ impl<T: Real> State<T> for Point<T> {
     fn declare<'a>(&'a mut self, ledger: &mut Ledger<'a, T>) {
         ledger.field("x", &mut self.x);
         ledger.field("gradient", &mut self.gradient);
+        self.smooth.iter_mut().for_each(|smooth| ledger.field("smooth_gradient", smooth));
         ledger.number("value", &mut self.value);
     }
 }
@@ -94,6 +124,13 @@ impl<T: Real> Line<'_, T> {
         let rounding = 16.0 * T::epsilon().wide() * from.value.abs();
         for trials in 1..=MOST_TRIALS {
             trial.x.set_step(&from.x, step, self.direction);
+            if from.smooth.is_some() {
+                // An entry stops at zero, and leaves it only downhill, so the l1 term stays linear.
+                update(penalised(&mut trial.x), [from.x.local(), from.gradient.local()], |new, [old, g]| {
+                    let side = if old == T::zero() { -g } else { old };
+                    if (new > T::zero()) == (side > T::zero()) { new } else { T::zero() }
+                });
+            }
             objective.penalty.bounds.project(&mut trial.x);
             let slope = |gradient: &Field<T>, x: &Field<T>| {
                 Field::sum([gradient, x, &from.x], |[g, new, old]| g.wide() * (new - old).wide())

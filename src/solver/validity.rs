@@ -105,6 +105,9 @@ fn check_data_term<T: Real>(method: Method, objective: &mut Objective<T>) -> Res
         Pdhg | Spdhg | Ladmm => {
             require!(loss.has_conjugate, at METHOD, "{name} needs the loss's conjugate prox, which {} lacks; use lbfgs or fista", loss.name);
         }
+        _ if !loss.smooth && !objective.data.model.is_linear() => {
+            refuse!(at METHOD, "a nonlinear model needs the loss's gradient, and {} has none; use the huber loss", loss.name)
+        }
         _ if !loss.smooth => {
             refuse!(at METHOD, "{name} needs the loss's gradient, and {} has none; use pdhg or spdhg, or the huber loss", loss.name)
         }
@@ -121,7 +124,14 @@ fn check_data_term<T: Real>(method: Method, objective: &mut Objective<T>) -> Res
 
 fn check_penalty<T: Real>(method: Method, objective: &Objective<T>) -> Result<()> {
     let (name, penalty) = (method.name(), &objective.penalty);
-    if let (Method::Lbfgs | Method::NewtonCg, Some(regulariser)) = (method, penalty.non_smooth()) {
+    let obstacle = match method {
+        Method::Lbfgs => {
+            penalty.find(|regulariser| matches!(regulariser, Regulariser::Analysis(term) if term.smoothing() == 0.0))
+        }
+        Method::NewtonCg => penalty.non_smooth(),
+        _ => None,
+    };
+    if let Some(regulariser) = obstacle {
         let cure = if regulariser == "tv" { "give it a `smoothing`, or use" } else { "use" };
         refuse!(at METHOD, "{name} needs gradients, and the regulariser {regulariser} has none; {cure} fista");
     }

@@ -59,3 +59,13 @@ fn a_launcher_from_another_mpi_is_refused() {
     assert_eq!(output.status.code(), Some(2));
     assert!(String::from_utf8_lossy(&output.stderr).contains("MPI") && !folder.path("job.result.h5").exists());
 }
+
+#[test]
+fn radians_and_counts_are_not_taken_for_degrees_and_line_integrals() {
+    let folder = Folder::with_job(PHANTOM);
+    folder.write_array("radians.txt", &[60], (0..60).map(|view| f64::from(3 * view).to_radians()).collect());
+    folder.refuse(1, "check job.toml problem.angles_deg=radians.txt", &["looks like radians"]);
+    let counts = (0..60 * 70).map(|i| if (20..50).contains(&(i % 70)) { 900.0 } else { 4000.0 });
+    folder.write_array("counts.npy", &[60, 70], counts.collect());
+    folder.refuse(1, "check job.toml problem.data=counts.npy", &["holds counts but there are no flats"]);
+}

@@ -43,7 +43,7 @@ fn ring(solution: &[f64], radii: [f64; 2]) -> f64 {
 }
 
 #[test]
-fn the_neutron_scans_centre_is_found_and_its_stripes_leave_no_rings() {
+fn the_neutron_scans_centre_is_found_and_student_t_clears_the_rings_below_the_axis() {
     let Some(path) = support::data("ct/sinogram_360_neutron_image.tif") else { return };
     let folder = job(&format!("data = {path:?}\nangles_deg = {{ first = 0, last = 360, count = 459 }}"));
     folder.refuse(1, "check job.toml", &["no flats"]);

@@ -33,6 +33,33 @@ fn default_solvers_find_the_peers_optima() {
 }
 
 #[test]
+fn the_lasso_needs_no_standardised_columns() {
+    let folder = Folder::with_job(
+        "problem = { kind = 'regression', data = 'a.csv' }\nregulariser = [{ kind = 'l1', weight = 5 }]",
+    );
+    let features = |i: i32| {
+        [
+            f64::from(1990 + i % 30),
+            2e5 + 3e4 * f64::from(i * i).sin(),
+            1e-3 * f64::from(i).cos(),
+            40.0 + f64::from(7 * i).sin(),
+        ]
+    };
+    let rows: Vec<_> = (0..500)
+        .map(|i| {
+            (features(i), 0.5 * features(i)[0] + 1e-4 * features(i)[1] - features(i)[3] + f64::from(i * i * i).sin())
+        })
+        .collect();
+    folder.write("a.csv", rows.iter().map(|([a, b, c, d], y)| format!("{a},{b},{c},{d},{y}\n")).collect::<String>());
+    let weights = folder.solve(1, "").solution();
+    // At the optimum a feature's correlation with the residuals is the weight of l1, or less where it is dropped.
+    let residual = |(row, y): &([f64; 4], f64)| y - weights[4] - (0..4).map(|j| row[j] * weights[j]).sum::<f64>();
+    let pull = |j: usize| rows.iter().map(|row| row.0[j] * residual(row)).sum::<f64>();
+    assert!([0, 3].iter().all(|&j| (pull(j) - 5.0 * weights[j].signum()).abs() < 0.05), "{weights:?}");
+    assert!(weights[2] == 0.0 && pull(2).abs() < 5.0);
+}
+
+#[test]
 fn stochastic_solvers_find_the_same_optimum() {
     let folder = shipped("regression.toml");
     let small = "problem.generated.rows=2000 problem.generated.features=10 problem.generated.classes=3 loss.kind=multinomial regulariser.0.weight=20";
@@ -60,7 +87,7 @@ fn an_automatic_scale_ignores_outliers() {
 fn ranks_threads_and_resumes_agree() {
     let folder = shipped("regression.toml");
     let small = "problem.generated.rows=4000 problem.generated.test_rows=500";
-    assert_repeatable(&folder, small, "test_log_loss");
+    assert_repeatable(&folder, &format!("{small} regulariser.0.kind=l1 regulariser.0.weight=30"), "test_log_loss");
     assert_repeatable(
         &folder,
         &format!("{small} problem.generated.classes=4 loss.kind=multinomial solver.gradient=growing-batch"),

@@ -55,6 +55,7 @@ fn is_valid(solver: &str, problem: &str) -> bool {
     match method {
         "ista" | "fista" => problem != "absolute",
         "pd3o" => problem != "absolute" && gradient != "growing-batch",
+        "lbfgs" if problem == "l1" => ["full", "growing-batch"].contains(&gradient),
         "lbfgs" | "newton-cg" => is_smooth && ["full", "growing-batch"].contains(&gradient),
         "cgls" => problem == "l2" && gradient == "full",
         "pdhg" | "ladmm" => gradient == "full",

@@ -32,6 +32,16 @@ pub struct Scan {
     pub holds_counts: bool,
 }
 
+/// Counts are large and brightest in the air at both ends of a row, where line integrals are least.
+fn looks_like_counts(data: &Array) -> bool {
+    let mut row: Vec<_> = data.shape().iter().map(|len| len / 2..len / 2 + 1).collect();
+    row[data.shape().len() - 1] = 0..data.shape()[data.shape().len() - 1];
+    let Ok(values) = data.read_raw::<f64>(&row) else { return false };
+    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+    let end = values.len().div_ceil(20);
+    mean(&values[..end]).min(mean(&values[values.len() - end..])) > mean(&values).max(100.0)
+}
+
 impl Scan {
     pub fn open(config: &Config) -> Result<Self> {
         let mut given: Settings = config.read_without("problem", &["kind"])?;
@@ -45,7 +55,14 @@ impl Scan {
         scan.data.iter().flat_map(|data| &data.files).for_each(|path| config.note_input(DATA, path));
         (scan.flats, scan.darks) = (flats.or(scan.flats), darks.or(scan.darks));
         if let Some(spec) = &given.angles_deg {
-            scan.angles_deg = Some(spec.open(config, "problem.angles_deg")?.read_list().at("problem.angles_deg")?);
+            let angles = spec.open(config, "problem.angles_deg")?.read_list().at("problem.angles_deg")?;
+            let span = angles.iter().fold(0.0, |span: f64, angle| span.max((angle - angles[0]).abs()));
+            require!(
+                angles.len() < 8 || span >= 7.0 || spec.0.get("scale").is_some(),
+                at "problem.angles_deg", "spans only {span:.2}, which looks like radians; convert them with \
+                {{ file = \"...\", scale = 57.29577951308232 }}, or if they are degrees write scale = 1"
+            );
+            scan.angles_deg = Some(angles);
         }
         if let Some(spec) = &given.vectors {
             scan.vectors = Some(spec.open(config, "problem.vectors")?);
@@ -89,8 +106,9 @@ impl Scan {
             matches!(data.shape().len(), 2 | 3) && data.components() == 1,
             at DATA, "{} must be real, as (view, column) or (view, row, column); its shape is {:?}", data.name, data.shape()
         );
+        let is_scaled = self.settings.data.as_ref().is_some_and(|spec| spec.0.get("scale").is_some());
         require!(
-            simulating || self.has_open_beam() || !(self.holds_counts || self.darks.is_some()),
+            simulating || self.has_open_beam() || !(self.holds_counts || self.darks.is_some() || (!is_scaled && looks_like_counts(data))),
             at DATA, "{0} holds counts but there are no flats: give problem.flats (frames, or the count in air) or \
             problem.air_columns, or if it holds line integrals write data = {{ file = \"{0}\", scale = 1 }}", data.name
         );

@@ -133,18 +133,27 @@ impl Kind<f32> for Mri {
     }
 
     fn exports(&self, path: &Path, is_data: bool) -> bool {
-        is_data && !self.is_stack && formats::extension(path) == "cfl"
+        (is_data || self.is_stack) && formats::extension(path) == "cfl"
     }
 
-    /// K-space with its coils, and any spokes, where BART looks for them.
-    fn export(&self, path: &Path, _: bool, image: &Image) -> Result<()> {
+    /// Coils, spokes and independent frames go where BART looks for them.
+    fn export(&self, path: &Path, is_data: bool, image: &Image) -> Result<()> {
+        const SLICE_DIMENSION: usize = 13;
+        let (frames, inner) = image.array.shape().split_at(usize::from(self.is_stack));
+        let with_frames = |mut dimensions: Vec<usize>| {
+            frames.iter().for_each(|_| dimensions.resize(SLICE_DIMENSION, 1));
+            cfl::write_as(path, &image.array, &[&dimensions[..], frames].concat())
+        };
+        if !is_data {
+            return with_frames(inner.iter().copied().rev().collect());
+        }
         let is_off_grid =
             matches!(self.frames[0].0.sites, Sites::Free(_)) && self.sample_shape.len() < cfl::COIL_DIMENSION;
         let mut dimensions: Vec<_> =
             is_off_grid.then_some(1).into_iter().chain(self.sample_shape.iter().copied().rev()).collect();
         require!(dimensions.len() <= cfl::COIL_DIMENSION, "BART has only three dimensions for samples");
         dimensions.resize(cfl::COIL_DIMENSION, 1);
-        dimensions.push(image.array.shape()[0]);
-        cfl::write_as(path, &image.array, &dimensions)
+        dimensions.push(inner[0]);
+        with_frames(dimensions)
     }
 }

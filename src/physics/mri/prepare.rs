@@ -155,6 +155,12 @@ impl<'a> Preparer<'a> {
                 && self.mask.as_ref().is_none_or(|mask| mask[point as usize] > 0.0)
         };
         let mut squares = vec![0.0; self.shape.iter().product()];
+        if !self.setup.simulating && 10 * indices.len() < 7 * squares.len() {
+            tracing::warn!(
+                "warning: k-space is only {} % full, so the reference is itself aliased",
+                100 * indices.len() / squares.len()
+            );
+        }
         let (whole, scratch) =
             (Encoding::new(self.shape, samples.sites.clone(), self.settings.window()?), &mut Scratch::default());
         for coil in &mut samples.coils {

@@ -70,16 +70,25 @@ pub fn read(table: &Table, settings: &Settings, features: &[String]) -> Result<(
             None => numeric.push((feature, find(table, name)?)),
         }
     }
-    let mut matrix = Sparse::new(features.len());
+    let (mut matrix, mut unseen) = (Sparse::new(features.len()), 0);
     for row in 0..table.rows() {
         let mut entries: Vec<_> = numeric
             .iter()
             .map(|&(feature, column)| Ok((feature, table.number(row, column)?)))
             .collect::<Result<_>>()?;
         for (column, levels) in &categorical {
-            entries.extend(levels.get(table.word(row, *column)?).map(|&feature| (feature, 1.0)));
+            let word = table.word(row, *column)?;
+            // A level such as 1 may have been saved as 1.0.
+            let same_number =
+                || levels.iter().find(|(level, _)| level.parse::<f64>().is_ok_and(|level| word.parse() == Ok(level)));
+            let feature = levels.get(word).or_else(|| same_number().map(|(_, feature)| feature));
+            unseen += usize::from(feature.is_none());
+            entries.extend(feature.map(|&feature| (feature, 1.0)));
         }
         matrix.push_row(entries);
+    }
+    if unseen > 0 {
+        tracing::warn!("warning: {unseen} cells hold categories that the fit never saw, and count as none");
     }
     let rows = 0..table.rows();
     let labels = match settings.target.as_ref().and_then(|name| table.column(name)) {

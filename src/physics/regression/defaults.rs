@@ -32,17 +32,16 @@ pub fn l2_weight(config: &Config) -> f64 {
         .sum()
 }
 
-/// L-BFGS for a smooth fit and FISTA with l1; any other is left to the general choice. With
-/// `damping`, they are preconditioned by the columns' norms.
+/// L-BFGS for a smooth loss with l1 or l2; any other fit is left to the general choice. With
+/// `damping`, it is preconditioned by the columns' norms.
 pub fn suggest_solver(config: &Config, unknowns: usize, damping: Option<f64>) {
     let kinds = regularisers(config);
     let is_pointwise = kinds.iter().all(|kind| kind == "l1" || kind == "l2");
-    let has_l1 = kinds.iter().any(|kind| kind == "l1");
     if !is_pointwise || config.word("loss.kind").is_some_and(|loss| loss == "l1" || loss == "poisson") {
         return;
     }
     if config.word("solver.gradient").is_none_or(|gradient| gradient == "full" || gradient == "growing-batch") {
-        config.default("solver.method", if has_l1 { "fista" } else { "lbfgs" });
+        config.default("solver.method", "lbfgs");
     }
     let method = config.word("solver.method").unwrap_or_default();
     if method == "lbfgs" {
