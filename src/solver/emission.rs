@@ -54,7 +54,10 @@ pub fn metric<T: Real>(
         }
         Gradient::Svrg | Gradient::Lsvrg | Gradient::Saga | Gradient::Sag => Steps::Constant,
     };
-    Ok(Metric::new(objective, Emission { steps, subsets, has_prox, sensitivity, lifted: objective.declared() }))
+    Ok(Metric::new(
+        objective,
+        Emission { steps, subsets, has_prox, sensitivity, lifted: objective.declared(), ceiling: objective.declared() },
+    ))
 }
 
 /// The share of the counts that the image must explain, and not the background.
@@ -197,6 +200,10 @@ const BOLD_ROUNDS: f64 = 4.0;
 /// prox converges as slowly as the metric is uneven, so with one it is the second figure.
 const LIFTS: [f64; 2] = [0.01, 0.3];
 
+/// Under SVRG, the most that a voxel may grow by in a round, and lose of itself in a step.
+const MOST_GROWTH: f64 = 4.0;
+const MOST_FALL: f64 = 0.9;
+
 enum Steps {
     /// The solver finds its own, in the metric of the start.
     Searched,
@@ -217,6 +224,8 @@ struct Emission<T> {
     has_prox: bool,
     sensitivity: Field<T>,
     lifted: Field<T>,
+    /// For SVRG, what no voxel may grow past before the next snapshot.
+    ceiling: Field<T>,
 }
 
 impl<T: Real> Emission<T> {
@@ -254,6 +263,10 @@ impl<T: Real> Preconditioner<T> for Emission<T> {
         if !matches!(self.steps, Steps::Searched) && step.is_multiple_of(self.subsets.div_ceil(6)) {
             self.renew(objective, x, diagonal);
         }
+        if matches!(self.steps, Steps::Sawtooth { round, .. } if step.is_multiple_of(round)) {
+            let growth = T::of(MOST_GROWTH);
+            self.ceiling.update([x, &self.lifted], move |_, [x, lifted]| growth * x.at_least(lifted));
+        }
         Ok(())
     }
 
@@ -265,7 +278,22 @@ impl<T: Real> Preconditioner<T> for Emission<T> {
             gradient.update([x, &self.lifted, diagonal], move |g, [x, lifted, d]| {
                 g.at_least(-x.at_least(lifted) / (step * d))
             });
+            if let Steps::Sawtooth { .. } = self.steps {
+                // One such line in a snapshot would otherwise double its voxels at every step of the round.
+                let fall = T::of(MOST_FALL);
+                gradient.update([x, &self.ceiling, diagonal], move |g, [x, ceiling, d]| {
+                    if d > T::zero() {
+                        g.at_least((x - ceiling).at_most(T::zero()) / (step * d)).at_most(fall * x / (step * d))
+                    } else {
+                        g
+                    }
+                });
+            }
         }
+    }
+
+    fn heeds_objective(&self) -> bool {
+        true
     }
 
     fn natural_step(&self, step: usize) -> Option<f64> {
@@ -285,5 +313,6 @@ impl<T: Real> State<T> for Emission<T> {
     fn declare<'a>(&'a mut self, ledger: &mut Ledger<'a, T>) {
         ledger.field("sensitivity", &mut self.sensitivity);
         ledger.field("lifted", &mut self.lifted);
+        ledger.field("ceiling", &mut self.ceiling);
     }
 }

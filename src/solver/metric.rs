@@ -29,6 +29,11 @@ pub trait Preconditioner<T: Real>: State<T> {
         None
     }
 
+    /// Whether a natural step is halved, as any other is, when the objective rises.
+    fn heeds_objective(&self) -> bool {
+        false
+    }
+
     /// May shorten entries of the gradient, but not change their signs, before a step of this
     /// length from `x`. The optimum then stays a fixed point.
     fn limit(&self, _x: &Field<T>, _diagonal: &Field<T>, _step: f64, _gradient: &mut Field<T>) {}
@@ -52,6 +57,10 @@ impl<T: Real> Metric<T> {
 
     pub fn natural_step(&self, step: usize) -> Option<f64> {
         self.rule.as_ref()?.0.natural_step(step)
+    }
+
+    pub fn heeds_objective(&self) -> bool {
+        self.rule.as_ref().is_none_or(|(rule, _)| rule.natural_step(0).is_none() || rule.heeds_objective())
     }
 
     pub fn limit(&self, x: &Field<T>, step: f64, gradient: &mut Field<T>) {

@@ -91,9 +91,7 @@ impl<T: Real> StepRule<T> {
 
     /// Learns from the exact objective and gradient at `x`, at step number `steps`.
     pub fn learn(&mut self, metric: &Metric<T>, x: &Field<T>, gradient: &Field<T>, value: f64, steps: usize) {
-        if self.values.last().is_some_and(|last| value > last + 1e-3 * last.abs())
-            && metric.natural_step(steps).is_none()
-        {
+        if self.values.last().is_some_and(|last| value > last + 1e-3 * last.abs()) && metric.heeds_objective() {
             (self.safe, self.step) = (self.safe / 2.0, self.step / 2.0);
         }
         if let Some((last_x, last_gradient, last_steps)) = &mut self.last_exact {

@@ -179,10 +179,12 @@ fn inputs_that_do_not_belong_together_are_refused() {
         folder.refuse(1, &format!("{data} {overrides}"), &[phrase]);
     }
     for &ranks in crate::support::rank_counts(&[2]) {
-        folder.write_array("m.npy", &[12, 21, 30], (0..7560).map(|i| if i == 700 { f64::NAN } else { 1.0 }).collect());
+        let values: Vec<_> = (0..7560).map(|i| if i == 700 { f64::NAN } else { 1.0 }).collect();
+        resolvent::formats::h5::write(&hdf5::File::create(folder.path("m.h5")).unwrap(), "m", &[12, 21, 30], &values)
+            .unwrap();
         folder.refuse(
             ranks,
-            &format!("run job.toml problem.data={} problem.efficiency=m.npy", fixture("pet.hs")),
+            &format!("run job.toml problem.data={} problem.efficiency=m.h5", fixture("pet.hs")),
             &["NaN"],
         );
     }

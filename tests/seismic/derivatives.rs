@@ -37,8 +37,9 @@ fn the_gradient_matches_finite_differences() {
         let ([x, change], term) = (start_and_change(&job, 0), &mut job.objective.data);
         let (blocks, mut gradient) = (term.blocks(), x.zeros_like());
         term.evaluate(&x, &blocks, Some(&mut gradient)).unwrap();
-        let [ahead, behind] = [0.5, -0.5].map(|step| term.evaluate(&moved(&x, step, &change), &blocks, None).unwrap());
-        let ratio = (ahead - behind) / gradient.dot(&change);
+        // A longer step makes a shot's Student-t source estimate jump to another of its minima.
+        let [ahead, behind] = [0.2, -0.2].map(|step| term.evaluate(&moved(&x, step, &change), &blocks, None).unwrap());
+        let ratio = (ahead - behind) / (0.4 * gradient.dot(&change));
         assert!((ratio - 1.0).abs() < 5e-3, "{variant}: {ratio}");
     }
 }

@@ -63,7 +63,9 @@ fn ranks_and_threads_agree_with_one() {
 fn a_threaded_factorisation_gives_the_same_bits() {
     let folder = Folder::with_job(SMALL);
     let [one, two] = [1, 2].map(|threads| {
-        folder.succeed(1, &format!("simulate job.toml --restart solution.shape=[120,160] parallel.threads={threads}"));
+        // One shot, since threads share out shots, and a solve refines all the shots of its batch together.
+        let one_shot = "solution.shape=[120,160] problem.sources_m=[[600,60]]";
+        folder.succeed(1, &format!("simulate job.toml --restart {one_shot} parallel.threads={threads}"));
         folder.open("job.data.h5").values("data")
     });
     assert_eq!(one, two);

@@ -16,13 +16,13 @@ use crate::simd::vectorised;
 
 /// Doubles in a cache line. Rows are padded to it, and it is the block of the inversion.
 const LINE: usize = 8;
-/// The residual is checked around fronts that have an entry larger than this.
+/// The residual is checked around fronts that have an entry larger than this, and around their
+/// parents, where what cancels leaves a residual too.
 const WATCHED_GROWTH: f32 = 30.0;
-/// Past this, what cancels in its parent leaves a residual there too.
-const SPREADING_GROWTH: f32 = 300.0;
+
 /// A box so close to resonance that G has an entry this large is beyond single precision. Its
 /// pivots are shifted by `DETUNING`, about the root of that precision, and refinement undoes the shift.
-const RESONANT_GROWTH: f32 = 2e4;
+const RESONANT_GROWTH: f32 = 3e3;
 const DETUNING: f64 = 3e-4;
 /// Stands in for a pivot that is smaller still.
 const LEAST_PIVOT: f64 = 1e-10;
@@ -226,7 +226,7 @@ impl Elimination<'_> {
             },
         );
         watched.extend((growth > WATCHED_GROWTH).then_some(index));
-        watched.extend((growth > SPREADING_GROWTH && front.parent != NONE).then_some(front.parent as usize));
+        watched.extend((growth > WATCHED_GROWTH && front.parent != NONE).then_some(front.parent as usize));
         update
     }
 

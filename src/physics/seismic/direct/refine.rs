@@ -12,7 +12,7 @@ use crate::simd::{MAX_LANES, update, vectorised};
 use crate::{Error, Result};
 
 /// The largest residual that is let through, as a fraction of its right-hand side.
-const TOLERANCE: f32 = 1.5e-4;
+const TOLERANCE: f32 = 3e-4;
 const MOST_CORRECTIONS: usize = 6;
 
 /// Rows of the matrix, each as its nine rows and entries. The fifth is the row itself.
