@@ -20,9 +20,11 @@ const LINE: usize = 8;
 /// parents, where what cancels leaves a residual too.
 const WATCHED_GROWTH: f32 = 30.0;
 
+/// Past this the loss reaches further up the tree, so every row is checked.
+const SPREADING_GROWTH: f32 = 3e3;
 /// A box so close to resonance that G has an entry this large is beyond single precision. Its
 /// pivots are shifted by `DETUNING`, about the root of that precision, and refinement undoes the shift.
-const RESONANT_GROWTH: f32 = 3e3;
+const RESONANT_GROWTH: f32 = 2e4;
 const DETUNING: f64 = 3e-4;
 /// Stands in for a pivot that is smaller still.
 const LEAST_PIVOT: f64 = 1e-10;
@@ -226,6 +228,9 @@ impl Elimination<'_> {
             },
         );
         watched.extend((growth > WATCHED_GROWTH).then_some(index));
+        if growth > SPREADING_GROWTH && watched.len() < self.tree.fronts.len() {
+            watched.extend(0..self.tree.fronts.len());
+        }
         watched.extend((growth > WATCHED_GROWTH && front.parent != NONE).then_some(front.parent as usize));
         update
     }
