@@ -46,6 +46,12 @@ pub fn largest_eigenvalue<T: Real>(
 impl<T: Real> DataTerm<T> {
     /// The largest eigenvalue of M A' W A over `blocks`, where W is the data's weights.
     pub fn norm_squared(&mut self, x: &Field<T>, blocks: &[usize], metric: Option<&Field<T>>) -> Result<f64> {
+        if metric.is_none()
+            && self.data.weights.is_none()
+            && self.model.physics().linear().is_some_and(|operator| operator.is_identity())
+        {
+            return Ok(MARGIN);
+        }
         let fit = Fit { data: &self.data, loss: &LeastSquares };
         largest_eigenvalue(x, metric, |direction, out| self.model.gauss_newton(x, direction, blocks, fit, out))
     }

@@ -17,6 +17,12 @@ pub trait Linear<T: Real> {
     /// `out += A[blocks]' batch`
     fn adjoint(&mut self, blocks: &[usize], batch: &[T], out: &mut [T]);
 
+    /// Whether A is the identity. Its norm then needs no measuring, and its blocks share no work, so
+    /// they are taken one at a time, while they are in cache.
+    fn is_identity(&self) -> bool {
+        false
+    }
+
     /// `out += A[blocks]' respond(A[blocks] x)`, for an operator that can do both halves in one
     /// sweep over its memory. `batch` is scratch.
     fn round_trip(&mut self, x: &[T], blocks: &[usize], batch: &mut [T], respond: Respond<'_, T>, out: &mut [T]) {
@@ -70,7 +76,8 @@ impl<T: Real> Physics<T> for Fused<T> {
         respond: Respond<'_, T>,
         mut gradient: Option<&mut [T]>,
     ) -> Result<()> {
-        for blocks in batches(&self.layout, blocks) {
+        let most = if self.operator.is_identity() { 1 } else { usize::MAX };
+        for blocks in batches(&self.layout, blocks).flat_map(|batch| batch.chunks(most)) {
             let batch = room(&mut self.batch, self.layout.batch_len(blocks));
             if let Some(gradient) = &mut gradient {
                 self.operator.round_trip(x, blocks, batch, respond, gradient);

@@ -56,6 +56,10 @@ impl Bands {
 }
 
 impl Linear<f32> for Bands {
+    fn is_identity(&self) -> bool {
+        self.blur.is_none()
+    }
+
     fn forward(&mut self, x: &[f32], blocks: &[usize], batch: &mut [f32]) {
         for (planes, place) in self.runs(blocks) {
             match &self.blur {
@@ -202,7 +206,10 @@ impl Kind<f32> for Denoise {
     fn suggest(&mut self, config: &Config, model: &mut Model<f32>, data: &Data<f32>) -> Result<ScaleRule> {
         let grid = model.grid();
         // A signal is one row, so it is gathered first: it must not be cut where the ranks part.
-        let noise = if let [len] = grid.shape[..] {
+        let is_robust = config.word("loss.kind").is_some_and(|loss| loss == "huber" || loss == "student-t");
+        let noise = if !is_robust && !config.wants_mild_regulariser() {
+            0.0
+        } else if let [len] = grid.shape[..] {
             let mut signal = vec![0.0; len];
             data.observed.runs().iter().for_each(|run| {
                 signal[run.global..][..run.len].copy_from_slice(&data.observed.local()[run.local..][..run.len])
