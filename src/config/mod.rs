@@ -1,6 +1,7 @@
 //! The TOML config: overrides, typed tables, the record of automatic choices, and where each key
 //! was written. Each module owns the settings struct for its table.
 
+mod keys;
 mod overrides;
 mod values;
 
@@ -13,6 +14,7 @@ use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
+pub use keys::{Keys, words};
 pub use overrides::{parse_value, split_values};
 pub use values::{Auto, Duration, PerAxis, positive};
 

@@ -1,5 +1,8 @@
 //! Forms of value that many keys share.
 
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toml::Value;
@@ -50,8 +53,18 @@ impl<'de, V: DeserializeOwned> Deserialize<'de> for Auto<V> {
     }
 }
 
+impl<V: JsonSchema> JsonSchema for Auto<V> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("Auto_{}", V::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "anyOf": [generator.subschema_for::<V>(), { "const": "auto" }] })
+    }
+}
+
 /// One number for all axes, or one for each.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a number, or a list with one for each axis")]
 pub enum PerAxis {
     All(f64),
@@ -76,8 +89,9 @@ impl PerAxis {
 }
 
 /// A length of time, written as `"90s"`, `"55m"` or `"1h 30m"`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
+#[schemars(title = "duration")]
 pub struct Duration(pub std::time::Duration);
 
 impl TryFrom<String> for Duration {

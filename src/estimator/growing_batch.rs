@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use rand::RngExt;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Estimator;
@@ -16,7 +17,7 @@ use crate::{Real, Result};
 const ERROR_FRACTION: f64 = 0.5;
 
 /// How a batch of s blocks grows after each step.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Growth {
     /// s + 1
@@ -28,23 +29,27 @@ pub enum Growth {
     Variance,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Draw {
+    /// Each block at most once in a batch.
     #[default]
     WithoutReplacement,
+    /// Independent draws.
     WithReplacement,
     /// The next s blocks of one fixed order that mixes them well.
     Deterministic,
 }
 
 /// The `[solver.batch]` table.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct GrowthSettings {
-    /// Blocks in the first batch of each stage.
+    /// Blocks in the first batch of each stage: 1, or for seismic problems `problem.shots_per_frequency`.
     pub initial: Option<usize>,
+    /// How a batch of s blocks grows after each step.
     pub growth: Growth,
+    /// How a batch's blocks are drawn.
     pub draw: Draw,
 }
 

@@ -8,6 +8,7 @@ mod sgd;
 mod subsets;
 mod svrg;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use full::Full;
@@ -22,7 +23,7 @@ use crate::objective::DataTerm;
 use crate::{Real, Result};
 
 /// The values of `solver.gradient`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Gradient {
     Full,

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rand::RngExt;
 use rand::seq::SliceRandom;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
@@ -11,7 +12,7 @@ use crate::field::{Ledger, State};
 use crate::random::generator;
 use crate::{Real, Result, require};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Partition {
     Contiguous,
@@ -21,7 +22,7 @@ pub enum Partition {
     Random,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sampling {
     Cyclic,
@@ -37,11 +38,15 @@ pub enum Sampling {
 }
 
 /// The `[subsets]` table.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct SubsetSettings {
+    /// How many subsets the blocks are dealt into. The default is the kind's: for CT, a third of the views, up
+    /// to 64.
     pub count: Option<usize>,
+    /// Which blocks make a subset.
     pub partition: Partition,
+    /// The order of the subsets. The default is `shuffle`, but `uniform` for SAG and SAGA.
     pub sampling: Option<Sampling>,
 }
 

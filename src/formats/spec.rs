@@ -1,8 +1,10 @@
 //! How a config writes an array.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::rc::Rc;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use toml::Value;
 
@@ -19,6 +21,16 @@ const MAX_COUNT: usize = 100_000_000;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ArraySpec(pub Value);
+
+impl JsonSchema for ArraySpec {
+    fn schema_name() -> Cow<'static, str> {
+        "ArraySpec".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "title": "array", "type": ["number", "string", "array", "object"] })
+    }
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -1,12 +1,13 @@
 //! Measures of a solution, alone and against a reference.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ssim::ssim;
 use crate::Real;
 use crate::field::{Field, Grid};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Metric {
     /// |x - reference| / |reference|

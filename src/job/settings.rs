@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -23,17 +24,20 @@ pub const CONTINUING: [&str; 3] = ["stop", "parallel", "output"];
 
 const MAX_THREADS: usize = 4096;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct StopSettings {
-    /// In each stage, over all resumes.
+    /// The most passes in each stage, over all resumes. 0 only evaluates the start. Some kinds have another
+    /// default.
     pub passes: f64,
-    /// The estimated relative distance to the optimum; 0 turns the test off.
+    /// Stop at this estimated distance to the optimum, relative to the solution's norm about its mean. 0 turns
+    /// the test off.
     pub tolerance: f64,
-    /// For each invocation.
+    /// The longest that one invocation may take. It stops early enough to checkpoint.
     pub wall_time: Option<Duration>,
-    /// Stop once any of these columns of the history is below, or above, its value.
+    /// Stop once any of these columns of the history is below its value, as in `{ error = 0.05 }`.
     pub below: BTreeMap<String, f64>,
+    /// Stop once any of these columns of the history is above its value, as in `{ psnr = 35 }`.
     pub above: BTreeMap<String, f64>,
 }
 
@@ -43,27 +47,30 @@ impl Default for StopSettings {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ParallelSettings {
+    /// How the job is divided between ranks. By default, whichever is faster and fits in memory.
     pub split: Option<Split>,
-    /// For each rank.
+    /// Threads on each rank. By default, its share of the cores.
     pub threads: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a duration such as \"10m\", or a number of passes")]
 pub enum Interval {
     Time(Duration),
     Passes(f64),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct OutputSettings {
+    /// The result, in place of STEM.result.h5.
     pub file: Option<String>,
-    /// The solution, or for `simulate` the data, in other formats.
+    /// The solution, or for `simulate` the data, in other formats, by extension.
     pub export: Vec<String>,
+    /// The time, or the passes, between checkpoints.
     pub checkpoint_every: Interval,
     /// Passes between rows of the history. By default the gap is a fifth of the passes so far.
     pub history_every: Option<f64>,

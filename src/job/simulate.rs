@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use rand::RngExt;
 use rand_distr::{Distribution, Poisson, StandardNormal};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::checkpoint::{funnel, pieces};
@@ -24,7 +25,7 @@ use crate::random::{Generator, generator};
 use crate::{Real, Result, refuse, require};
 
 /// The `[simulate]` table. With no noise key the data are noise-free.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SimulateSettings {
     /// An array, a number, or a built-in phantom.
@@ -47,7 +48,7 @@ pub struct SimulateSettings {
     /// The fraction of the data replaced by the least or the greatest value.
     #[serde(default)]
     pub salt_and_pepper: f64,
-    /// The fraction of the sensors that give zero, and are not masked.
+    /// The fraction of the sensors that give zero, and are not masked. For seismic data, whole traces.
     #[serde(default)]
     pub dead: f64,
 }

@@ -5,6 +5,7 @@ mod poisson;
 mod residual;
 pub mod scale;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use poisson::Poisson;
@@ -52,7 +53,7 @@ pub struct Traits {
     pub curvature_bound: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum LossKind {
     #[default]
@@ -66,13 +67,14 @@ pub enum LossKind {
 }
 
 /// The `[loss]` table. `weights` is read with the data.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct LossSettings {
+    /// The misfit of one datum. PET and SPECT default to `poisson`, and a classifier to the loss of its labels.
     pub kind: LossKind,
-    /// The residual at which `huber` and `student-t` give way.
+    /// The residual at which `huber` and `student-t` give way. By default it is fitted to the residuals.
     pub scale: Option<Auto<f64>>,
-    /// The degrees of freedom of `student-t`.
+    /// The degrees of freedom of `student-t`: by default 4, or 1 for seismic problems.
     pub degrees: Option<Auto<f64>>,
 }
 

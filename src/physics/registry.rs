@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{AnyProblem, Setup, crf, ct, denoise, mri, pet, regression, seismic, spect};
+use crate::config::Keys;
 use crate::{Error, Result};
 
 pub struct Registration {
@@ -10,6 +11,8 @@ pub struct Registration {
     pub build: fn(&Setup<'_>) -> Result<AnyProblem>,
     /// The config that `init` prints: for a data file, or on a built-in phantom.
     pub template: fn(Option<&Path>) -> Result<String>,
+    /// The keys of `[problem]`, for the schema.
+    pub keys: fn() -> Keys,
     /// Keys of tables other than `[problem]` that only this kind, and others that list them, take.
     pub own_keys: &'static [&'static str],
 }

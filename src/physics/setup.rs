@@ -1,5 +1,6 @@
 //! What a kind of problem is given to build itself from.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::config::{Auto, Config, PerAxis};
@@ -10,19 +11,22 @@ use crate::parallel::Comm;
 use crate::{Result, require};
 
 /// The `[solution]` table.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct SolutionSettings {
-    /// Slowest axis first.
+    /// Slowest axis first. By default from `initial`, or else from the data.
     pub shape: Option<Vec<usize>>,
+    /// The distance between neighbouring entries.
     pub spacing: Option<PerAxis>,
-    /// CT: voxels a side that are solved for and then cropped.
+    /// CT: voxels a side that are solved for and then cropped; by default, as many as the sample needs.
     pub padding: Option<Auto<usize>>,
     /// Seismic: the first node's x and z.
     pub origin_m: Option<PerAxis>,
-    /// A number, an array, or a method's name.
+    /// A number, an array, or a method's name such as `"fbp"`.
     pub initial: Option<ArraySpec>,
+    /// A bound below every entry.
     pub lower: Option<f64>,
+    /// A bound above every entry.
     pub upper: Option<f64>,
     /// A mask of entries that keep their initial value.
     pub fixed: Option<ArraySpec>,

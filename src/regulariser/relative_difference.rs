@@ -8,6 +8,7 @@
 
 use std::rc::Rc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Regulariser, Smooth};
@@ -21,13 +22,14 @@ use crate::{Real, Result, refuse, require};
 /// Voxels whose sums over the neighbours are taken together, in the first-level cache.
 const RUN: usize = 512;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
     /// How far large differences are spared.
     pub gamma: f64,
+    /// Keeps the denominator from zero. For PET and SPECT the default is 1e-3 of the `osem` start's peak.
     pub epsilon: Option<f64>,
-    /// The map k.
+    /// A map that scales the prior from place to place.
     pub kappa: Option<ArraySpec>,
 }
 

@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::tv::{self, TgvSettings, TvSettings};
 use super::{Regulariser, relative_difference, wavelet};
-use crate::config::{Config, positive};
+use crate::config::{Config, Keys, positive};
 use crate::field::Grid;
 use crate::{Real, Result, refuse, require};
 
@@ -18,18 +19,24 @@ pub enum Weight {
     Relative(f64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Kind {
+    /// Half the squared norm.
     L2,
+    /// The sum of the moduli.
     L1,
+    /// Total variation.
     Tv,
+    /// Total generalised variation, of second order.
     Tgv,
+    /// The relative difference prior of PETRIC.
     RelativeDifference,
+    /// The l1 norm of orthogonal wavelet coefficients.
     Wavelet,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct NoSettings {}
 
@@ -60,6 +67,17 @@ fn details<S: Serialize + DeserializeOwned>(config: &Config, key: &str) -> Resul
 }
 
 impl RegulariserSettings {
+    /// The keys of one table, for the schema, without the two weights.
+    pub fn keys() -> Keys {
+        Keys::for_each("kind", |kind| match kind {
+            Kind::L2 | Kind::L1 => Keys::of::<NoSettings>(),
+            Kind::Tv => Keys::of::<TvSettings>(),
+            Kind::Tgv => Keys::of::<TgvSettings>(),
+            Kind::RelativeDifference => Keys::of::<relative_difference::Settings>(),
+            Kind::Wavelet => Keys::of::<wavelet::Settings>(),
+        })
+    }
+
     pub fn read_all(config: &Config) -> Result<Vec<Self>> {
         let count = match config.get("regulariser") {
             None => 0,

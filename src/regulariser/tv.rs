@@ -2,6 +2,7 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Analysis;
@@ -15,7 +16,7 @@ use crate::{Real, Result, require};
 /// The voxels from which a volume's dual is compact by default.
 const LARGE: usize = 1 << 23;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct TvSettings {
     /// In the solution's units. Above zero, TV has a gradient.
@@ -24,7 +25,7 @@ pub struct TvSettings {
     pub isotropic: bool,
     /// The axes to take differences along, the slowest being 0; by default, all.
     pub axes: Option<Vec<usize>>,
-    /// Keep a volume's dual in 16 bits. By default, large volumes do.
+    /// Keep a volume's dual in 16 bits, to 2e-5 of the weight. It is the default from 2^23 voxels.
     pub compact: Option<bool>,
 }
 
@@ -34,7 +35,7 @@ impl Default for TvSettings {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct TgvSettings {
     /// The second-order term's weight over the first-order term's.

@@ -1,5 +1,6 @@
 //! The `[solver]` table.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::step_rule::Rule;
@@ -8,7 +9,7 @@ use crate::estimator::{Gradient, GrowthSettings};
 use crate::formats::ArraySpec;
 use crate::{Result, require};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Method {
     Ista,
@@ -30,11 +31,14 @@ pub enum Method {
 }
 
 /// A key that the method does not use is left out of the recorded config.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct SolverSettings {
+    /// The algorithm. By default, the fastest for the problem.
     pub method: Option<Method>,
+    /// How the data term's gradient is estimated.
     pub gradient: Option<Gradient>,
+    /// The default is `decreasing` for SGD, `armijo` where the curvature L is unknown, and else `constant`.
     pub step_rule: Option<Rule>,
     /// The step, or the first step, in place of the automatic one.
     pub step: Option<f64>,
@@ -42,28 +46,32 @@ pub struct SolverSettings {
     pub step_scale: Option<f64>,
     /// A decreasing step is the first over 1 + decay x passes.
     pub decay: Option<f64>,
-    /// A name, or a positive array: the diagonal that multiplies the gradient.
+    /// The diagonal that multiplies the gradient: `"sensitivity"`, `"adaptive-sensitivity"`,
+    /// `"pseudo-hessian"`, `"em"`, `"petric"`, `"emission"`, `"none"`, or a positive array.
     pub preconditioner: Option<ArraySpec>,
     /// The fraction of its peak that is added to a pseudo-Hessian before it is inverted.
     pub damping: Option<f64>,
-    /// The standard deviation of a Gaussian that smooths search directions, in the spacing's unit.
+    /// The standard deviation of a Gaussian that smooths the directions of L-BFGS, Newton-CG or CGLS, in the
+    /// spacing's unit.
     pub smoothing: Option<PerAxis>,
     /// Return an average of the iterates, weighted toward the later ones.
     pub average: Option<bool>,
-    /// Dual steps in each prox of TV and its kin.
+    /// Warm-started dual steps in each prox of TV and its kin: 1, or 5 under full-gradient FISTA (30 for TGV).
     pub prox_iterations: Option<usize>,
-    /// Passes over the subsets between SVRG's snapshots.
+    /// Passes over the subsets between SVRG's snapshots: by default 2, or 1 for PET and SPECT.
     pub snapshot_every: Option<f64>,
+    /// How a growing batch grows.
     pub batch: Option<GrowthSettings>,
-    /// L-BFGS's curvature pairs.
+    /// L-BFGS's curvature pairs: by default 10.
     pub memory: Option<usize>,
     /// The dual step over the primal one, as a square root, in place of the adaptive balance.
     pub balance: Option<f64>,
     /// Split Bregman's weight on its splits.
     pub coupling: Option<f64>,
-    /// Conjugate gradient iterations in a step of Newton-CG or split Bregman, at most.
+    /// The most conjugate gradient iterations in a step: by default 20 in Newton-CG, and 4 in split Bregman.
     pub inner_iterations: Option<usize>,
-    /// The fraction of the gradient's blocks that Newton-CG takes its matrix from.
+    /// The fraction of the gradient's blocks that Newton-CG takes its matrix from: by default a fifth, but at
+    /// least 32 blocks.
     pub curvature_fraction: Option<f64>,
 }
 

@@ -1,5 +1,6 @@
 //! Step sizes for the proximal gradient method.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::metric::Metric;
@@ -12,11 +13,12 @@ use crate::{Real, Result};
 /// Objectives that a Barzilai-Borwein step is compared with (Grippo, Lampariello and Lucidi, 1986).
 const MEMORY: usize = 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Rule {
     /// 1 / L. Where L holds only near the start, the step is halved whenever the objective rises.
     Constant,
+    /// The first step over 1 + `decay` x passes.
     Decreasing,
     /// Backtracking until the quadratic model lies above the sampled function.
     Armijo,

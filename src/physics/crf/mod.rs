@@ -5,23 +5,26 @@ pub mod grid;
 
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::regression::Applied;
 use super::{AnyProblem, Registration, Setup};
-use crate::config::Config;
+use crate::config::{Config, Keys};
 use crate::formats::{self, conll};
 use crate::{Result, require};
 
-pub const REGISTRATION: Registration = Registration { name: "crf", build, template, own_keys: &[] };
+pub const REGISTRATION: Registration = Registration { name: "crf", build, template, keys, own_keys: &[] };
 
 /// The keys of `[problem]` that both structures have.
 const SHARED: [&str; 2] = ["kind", "structure"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Structure {
+    /// A linear chain over sentences.
     Chain,
+    /// A grid over binary images. It is the default if there are `labels`.
     Grid,
 }
 
@@ -29,6 +32,13 @@ enum Structure {
 fn structure(config: &Config) -> Result<Structure> {
     config.default("problem.structure", if config.has("problem.labels") { Structure::Grid } else { Structure::Chain });
     config.read("problem.structure")
+}
+
+fn keys() -> Keys {
+    Keys::for_each("structure", |structure| match structure {
+        Structure::Chain => Keys::of::<chain::Settings>(),
+        Structure::Grid => Keys::of::<grid::Settings>(),
+    })
 }
 
 fn build(setup: &Setup<'_>) -> Result<AnyProblem> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use num_complex::Complex32;
 use rustfft::{Fft, FftPlanner};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::divergent::{Cone, Fan, Pose, Rays, dot, norm};
@@ -25,7 +26,7 @@ const BATCH: usize = 32;
 const BATCH_ENTRIES: usize = 1 << 24;
 
 /// The window on the ramp filter.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Filter {
     Ramp,

@@ -37,15 +37,20 @@ pub use self::settings::{Beam, Settings, Slice, Weighting};
 use self::sinogram::{Frames, Reader};
 use self::split::{Shadows, Share};
 use super::{AnyProblem, Description, Problem, Registration, Setup};
-use crate::config::Auto;
+use crate::config::{Auto, Keys};
 use crate::error::Blame;
 use crate::field::{Data, DataField, DataLayout, Grid, Split};
 use crate::formats::checked_len;
 use crate::parallel::available_bytes;
 use crate::{Result, require};
 
-pub const REGISTRATION: Registration =
-    Registration { name: "ct", build, template: template::write, own_keys: &["solution.padding"] };
+pub const REGISTRATION: Registration = Registration {
+    name: "ct",
+    build,
+    template: template::write,
+    keys: Keys::of::<settings::Settings>,
+    own_keys: &["solution.padding"],
+};
 
 /// Words that are not file names.
 const BUILT_IN: [&str; 2] = ["fbp", phantom::NAMES[0]];

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use num_complex::Complex32;
 use rustfft::{Fft, FftPlanner};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::positive;
@@ -20,14 +21,16 @@ const WAVELENGTH_AT_1_KEV: f64 = 1.239_841_984e-9;
 const REACH: f64 = 12.0;
 const MAX_LENGTH: f64 = 300.0;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PaganinSettings {
+    /// The material's refractive decrement over its absorption index.
     pub delta_beta: f64,
+    /// The beam's energy.
     pub energy_kev: f64,
     /// From the sample to the detector.
     pub distance_m: f64,
-    /// Of the stored frames, at the detector.
+    /// A pixel of the stored frames, at the detector.
     pub pixel_size_um: f64,
 }
 

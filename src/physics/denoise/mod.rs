@@ -6,12 +6,13 @@ use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::blur::Blur;
 use super::ct::phantom;
 use super::{AnyProblem, Fit, Kind, Linear, Model, Problem, Registration, Setup};
-use crate::config::{Config, PerAxis};
+use crate::config::{Config, Keys, PerAxis};
 use crate::error::Blame;
 use crate::field::{Data, DataField, DataLayout, Field, Grid, Split};
 use crate::formats::{Array, ArraySpec};
@@ -20,18 +21,21 @@ use crate::parallel::share;
 use crate::simd::{update, vectorised};
 use crate::{Result, require};
 
-pub const REGISTRATION: Registration = Registration { name: "denoise", build, template, own_keys: &[] };
+pub const REGISTRATION: Registration =
+    Registration { name: "denoise", build, template, keys: Keys::of::<Settings>, own_keys: &[] };
 
 /// `data` as a start is the noisy picture itself.
 const BUILT_IN: [&str; 2] = ["data", "shepp-logan"];
 const MOST_BLOCKS: usize = 64;
 
 /// The `[problem]` table.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 struct Settings {
+    /// The noisy signal, picture or volume.
     data: Option<ArraySpec>,
-    /// A Gaussian's standard deviation in the spacing's unit, or a kernel.
+    /// A Gaussian's standard deviation in the spacing's unit, or a kernel centred on entry `len / 2` of each
+    /// axis. The picture is mirrored at its edges.
     blur: Option<ArraySpec>,
 }
 

@@ -14,6 +14,7 @@ mod volume;
 
 use std::rc::Rc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::grid::{Extent, Placement};
@@ -34,7 +35,7 @@ const STARTS: [&str; 2] = ["osem", "uniform"];
 const MAX_RAYS: usize = 64;
 
 /// The unit in which a line integral measures length.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum LengthUnit {
     /// The x spacing, as in STIR.
@@ -43,7 +44,7 @@ pub enum LengthUnit {
     Mm,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum FieldOfView {
     /// The widest cylinder inside the image, as in STIR.
@@ -53,24 +54,34 @@ pub enum FieldOfView {
 }
 
 /// The `[problem]` table.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
+    /// An `.hs` header, a file from `simulate`, or an array in the data's shape.
     pub data: Option<ArraySpec>,
-    /// An Interfile header that gives the geometry.
+    /// An Interfile header that gives the geometry, when the data do not.
     pub template: Option<String>,
+    /// The factor m in m (A x + additive) + background, with everything in it.
     pub multiplicative: Option<ArraySpec>,
+    /// The factor m without attenuation. STIR's normalisation factors are its reciprocal.
     pub efficiency: Option<ArraySpec>,
-    /// A map in 1/cm, or a built-in phantom.
+    /// A map in 1/cm, or a built-in phantom. In PET it multiplies `efficiency`, and an `.hv` may have its own
+    /// grid. In SPECT it is inside A, on the solution's grid.
     pub attenuation: Option<ArraySpec>,
+    /// Randoms and scatter, before m.
     pub additive: Option<ArraySpec>,
+    /// Randoms and scatter, after m.
     pub background: Option<ArraySpec>,
     /// A Gaussian blur of the image before it is projected.
     pub resolution_fwhm_mm: Option<PerAxis>,
+    /// The unit in which a line integral measures length.
     pub length_unit: LengthUnit,
+    /// The part of the image that is projected.
     pub field_of_view: FieldOfView,
+    /// By default, a bin's width in voxels, rounded.
     pub rays_per_bin: Option<usize>,
-    /// The image's shift in z, y and x from the middle of the scanner.
+    /// The image's shift in z, y and x from the middle of the scanner. By default, from the image's `first
+    /// pixel offset`.
     pub offset_mm: Option<[f64; 3]>,
 }
 

@@ -5,6 +5,7 @@
 
 use faer::Mat;
 use num_complex::{Complex32, Complex64};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::calibration::Block;
@@ -21,7 +22,7 @@ const POWER_ITERATIONS: usize = 30;
 const MAX_PATCH: usize = 8192;
 
 /// The `[problem.espirit]` table.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
     /// The most samples along each side of the calibration block.

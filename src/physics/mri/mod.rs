@@ -26,13 +26,14 @@ use self::prepare::{Prepared, Preparer};
 use self::scan::Scan;
 use self::settings::Settings;
 use super::{AnyProblem, Description, Model, Problem, Registration, Setup};
-use crate::config::PerAxis;
+use crate::config::{Keys, PerAxis};
 use crate::field::{Data, DataField, DataLayout, Field, Grid, Split};
 use crate::formats::ArraySpec;
 use crate::parallel::threads;
 use crate::{Result, require};
 
-pub const REGISTRATION: Registration = Registration { name: "mri", build, template: template::write, own_keys: &[] };
+pub const REGISTRATION: Registration =
+    Registration { name: "mri", build, template: template::write, keys: Keys::of::<settings::Settings>, own_keys: &[] };
 
 /// Words that are not file names.
 const BUILT_IN: [&str; 3] = ["zero-filled", "coil-combined", "shepp-logan"];

@@ -4,6 +4,7 @@ use std::f64::consts::PI;
 
 use rand::RngExt;
 use rand::seq::SliceRandom;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::encoding::unravel;
@@ -13,7 +14,7 @@ use crate::{Result, require};
 /// Halvings of the interval in which a Poisson disc's radius is sought.
 const BISECTIONS: usize = 14;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Pattern {
     VariableDensity,
@@ -22,9 +23,10 @@ pub enum Pattern {
 }
 
 /// The `[problem.undersample]` table.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Undersample {
+    /// How the kept samples are chosen.
     pub pattern: Pattern,
     /// The random patterns keep one sample in this many, with the calibration block; `regular` adds the block.
     pub acceleration: f64,
@@ -160,11 +162,12 @@ impl Undersample {
 }
 
 /// The `[problem.radial]` table: spokes through the centre, each a golden angle on from the last.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Radial {
+    /// Spokes through the centre of k-space.
     pub spokes: usize,
-    /// On each spoke.
+    /// Samples on each spoke.
     pub samples: usize,
 }
 

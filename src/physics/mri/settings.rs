@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::espirit;
@@ -14,7 +15,7 @@ use crate::{Error, Result, require};
 pub const MAX_COILS: usize = 1024;
 
 /// What an axis of an array of k-space counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Axis {
     Frame,
@@ -24,7 +25,7 @@ pub enum Axis {
 }
 
 /// What tells the frames of an ISMRMRD file apart, slowest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Counter {
     Slice,
@@ -34,36 +35,47 @@ pub enum Counter {
     Phase,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
+    /// An ISMRMRD, fastMRI or BART file, or centred k-space as (coil, y, x) or (coil, z, y, x), zero where
+    /// nothing was sampled.
     pub data: Option<ArraySpec>,
-    /// The data's axes, where they are not the usual ones of their format.
+    /// An array's axes, such as `["frame", "coil", "y", "x"]`, where they are not the usual ones of its format.
     pub axes: Option<Vec<Axis>>,
-    /// Keeps the frames with these counters.
+    /// Keeps the frames of an ISMRMRD file that have these counters, as in `{ slice = 3 }`.
     pub select: BTreeMap<Counter, u16>,
     /// Counters whose readouts make one frame together, as averages do.
     pub merge: Vec<Counter>,
-    /// An array, `espirit` or `birdcage`.
+    /// An array as (coil, image) or (frame, coil, image); `"espirit"`, the default; or `"birdcage"`, the
+    /// default of a simulation.
     pub coil_maps: Option<ArraySpec>,
+    /// How ESPIRiT finds the maps.
     pub espirit: espirit::Settings,
-    /// How many to simulate, when neither data nor maps say.
+    /// How many to simulate, when neither data nor maps say: by default 8.
     pub coils: Option<usize>,
-    /// A noise scan, as (coil, sample).
+    /// A noise scan, as (coil, sample). By default, the file's.
     pub noise: Option<ArraySpec>,
+    /// Decorrelates the coils by the noise scan. It keeps the mean variance, and mixes given maps too.
     pub whiten: bool,
+    /// Compresses each slice's coils to this many principal components.
     pub virtual_coils: Option<usize>,
+    /// Discards samples. The full root-sum-of-squares then becomes the reference.
     pub undersample: Option<Undersample>,
-    /// Non-zero at the points of k-space that are kept.
+    /// Non-zero at the points of k-space that are kept. It broadcasts as in NumPy.
     pub mask: Option<ArraySpec>,
-    /// A weight for each point of k-space, the same in every coil.
+    /// A weight for each point of k-space, the same in every coil. It broadcasts as in NumPy.
     pub sample_weights: Option<ArraySpec>,
-    /// (kx, ky) or (kx, ky, kz) on its last axis, in cycles across the image.
+    /// (kx, ky) or (kx, ky, kz) on its last axis, in cycles across the image, like BART's. By default, the
+    /// file's.
     pub trajectory: Option<ArraySpec>,
+    /// Golden-angle spokes, in place of a `trajectory`.
     pub radial: Option<Radial>,
+    /// The NUFFT's relative l2 error on random data: at most 1e-3, 2e-5 or 2e-6.
     pub nufft_tolerance: f64,
-    /// Weights the fit by the density compensation, which speeds it up and lets in more noise.
+    /// Weights the fit by the density compensation. It converges much faster, and changes the optimum.
     pub density_weighting: bool,
+    /// Off the grid, applies A'WA as a convolution wherever a solver asks for least squares' curvature.
     pub toeplitz: bool,
 }
 

@@ -10,6 +10,7 @@ pub use self::projector::Projector;
 use self::projector::radial_mm;
 use super::emission::{Acquisition, Extent, Operator, Placement, Sampling, Scan, Settings, Volume, template};
 use super::{AnyProblem, Linear, Registration, Setup};
+use crate::config::Keys;
 use crate::field::{DataField, DataLayout};
 use crate::formats::interfile::{Geometry, Scanner};
 use crate::simd::Level;
@@ -22,6 +23,9 @@ pub const REGISTRATION: Registration = Registration {
         data.map_or(Ok(include_str!("../../../configs/pet.toml").into()), |path| {
             template::write("pet", path, MODEL_KEYS)
         })
+    },
+    keys: || {
+        Keys::of::<Settings>().and("scanner", Keys::of::<scanner::Table>(), "The scanner, if no header describes it.")
     },
     own_keys: &[],
 };

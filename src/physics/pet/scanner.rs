@@ -1,5 +1,6 @@
 //! A scanner described in the config, for when there is no header.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
@@ -9,23 +10,34 @@ use crate::{Result, require};
 pub const KEY: &str = "problem.scanner";
 
 /// The `[problem.scanner]` table.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-struct Table {
+pub(super) struct Table {
+    /// Rings of detectors.
     rings: usize,
+    /// Detectors around each ring.
     detectors_per_ring: usize,
+    /// From the axis to the detectors.
     radius_mm: f64,
+    /// From one ring to the next.
     ring_spacing_mm: f64,
-    /// Fewer than half the detectors are mashed views.
+    /// By default half the detectors; fewer are mashed.
     views: Option<usize>,
+    /// The first view's angle.
     view_offset_deg: f64,
+    /// Radial bins; by default 2/5 of the detectors.
     bins: Option<usize>,
     /// The width of a bin, if the sinograms are arc-corrected.
     arc_corrected_bin_mm: Option<f64>,
+    /// Ring differences in each segment.
     span: usize,
+    /// By default, one less than the rings.
     max_ring_difference: Option<usize>,
+    /// Time-of-flight bins; 1 is none.
     tof_bins: usize,
+    /// The width of a time bin.
     tof_bin_ps: f64,
+    /// The timing resolution.
     tof_fwhm_ps: f64,
 }
 

@@ -2,6 +2,7 @@
 
 use rand::RngExt;
 use rand_distr::StandardNormal;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::dataset::Dataset;
@@ -17,13 +18,16 @@ const CORRELATION: f64 = 0.9;
 const SIGNAL: f64 = 3.0;
 
 /// The `[problem.generated]` table.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Generated {
+    /// Rows to fit.
     pub rows: usize,
+    /// Held-out rows.
     pub test_rows: usize,
+    /// Columns of each row.
     pub features: usize,
-    /// 0 gives numbers with noise of standard deviation 1.
+    /// How many classes. 0 gives numbers with noise of standard deviation 1.
     pub classes: usize,
 }
 

@@ -16,6 +16,7 @@ mod template;
 use std::ops::Range;
 use std::rc::Rc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::apply::names;
@@ -27,7 +28,7 @@ use self::matrix::Matrix;
 pub(super) use self::targets::best;
 use self::targets::{Labels, Target};
 use super::{AnyProblem, Model, Problem, Registration, Setup};
-use crate::config::PerAxis;
+use crate::config::{Keys, PerAxis};
 use crate::error::Blame;
 use crate::field::{Data, DataField, DataLayout, Grid, Split};
 use crate::formats::{ArraySpec, checked_len};
@@ -36,7 +37,7 @@ use crate::parallel::share;
 use crate::{Result, refuse, require};
 
 pub const REGISTRATION: Registration =
-    Registration { name: "regression", build, template: template::write, own_keys: &[] };
+    Registration { name: "regression", build, template: template::write, keys: Keys::of::<Settings>, own_keys: &[] };
 
 /// The name of the built-in data.
 pub(super) const GENERATED: &str = "generated";
@@ -49,28 +50,39 @@ const BLOCKS: usize = 512;
 const SUBSETS: usize = 128;
 
 /// The `[problem]` table.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
+    /// The rows: a CSV or LIBSVM file, an array, a sparse matrix, or `"generated"`.
     pub data: Option<ArraySpec>,
+    /// The rows' labels, if the file holds none: an array, a list of words, or a text file of words.
     pub labels: Option<ArraySpec>,
-    /// A slice of the rows to fit.
+    /// A slice of the rows to fit, such as `":404"`.
     pub rows: Option<String>,
+    /// Held-out data to score.
     pub test: Option<ArraySpec>,
+    /// Their labels, if the file holds none.
     pub test_labels: Option<ArraySpec>,
     /// A slice of the rows of `test`, or else of `data`, to score.
     pub test_rows: Option<String>,
+    /// Fits a constant too, which is neither regularised nor bounded.
     pub intercept: bool,
-    /// A table's column to predict; by default the last.
+    /// A table's column to predict; by default the last. With no header, columns are `"1"`, `"2"` and so on.
     pub target: Option<String>,
+    /// Columns that get one feature for each value. List the target if its classes look like numbers, such as
+    /// `0-17`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub categorical: Vec<String>,
+    /// Columns to leave out.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignore: Vec<String>,
+    /// Whether a table has one; by default that is judged from its cells.
     pub header: Option<bool>,
-    /// The index of a LIBSVM file's first feature.
+    /// The index of a LIBSVM file's first feature: 1, unless the file uses 0.
     pub first_index: Option<usize>,
+    /// Rows in a block, the unit of sampling. By default there are up to 512 blocks.
     pub block_rows: Option<usize>,
+    /// The size of the built-in data.
     pub generated: Option<generated::Generated>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::survey::Survey;
@@ -10,14 +11,18 @@ use crate::formats::segy::{Field, Header, Traces};
 use crate::{Result, require};
 
 /// The `[problem.headers]` table. Each is a sum of fields, such as `"sdepth - selev"`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct HeaderSettings {
     /// Traces with the same value and the same source position are one shot.
     pub shot: String,
+    /// The source's position along the line.
     pub source_x: String,
+    /// The source's depth.
     pub source_z: String,
+    /// The receiver's position along the line.
     pub receiver_x: String,
+    /// The receiver's depth.
     pub receiver_z: String,
 }
 

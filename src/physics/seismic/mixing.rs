@@ -7,6 +7,7 @@
 use num_complex::Complex32;
 use rand::RngExt;
 use rand_distr::StandardNormal;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::survey::Survey;
@@ -17,7 +18,7 @@ use crate::{Result, require};
 
 const KEY: &str = "problem.mixing";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mixing {
     Rademacher,

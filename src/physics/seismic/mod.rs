@@ -35,14 +35,19 @@ use self::settings::{Frequencies, Settings, Source};
 use self::survey::Survey;
 use self::waves::{Shared, Waves};
 use super::{AnyProblem, Model, Problem, Registration, Setup};
-use crate::config::{Config, PerAxis};
+use crate::config::{Config, Keys, PerAxis};
 use crate::error::Blame;
 use crate::field::{Data, DataField, DataLayout, Grid, Split};
 use crate::parallel::{share, threads};
 use crate::{Result, refuse, require};
 
-pub const REGISTRATION: Registration =
-    Registration { name: "seismic", build, template: template::write, own_keys: &["solution.origin_m"] };
+pub const REGISTRATION: Registration = Registration {
+    name: "seismic",
+    build,
+    template: template::write,
+    keys: Keys::of::<Settings>,
+    own_keys: &["solution.origin_m"],
+};
 
 const ABSORBING_CELLS: usize = 16;
 const MEMORY_GB: f64 = 1.5;

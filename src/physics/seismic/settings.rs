@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::headers::HeaderSettings;
@@ -13,45 +14,62 @@ use crate::{Result, require};
 
 const MOST_FREQUENCIES: usize = 2000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
     /// Known: an impulse, or the wavelet that `ricker_hz` names.
     Unit,
+    /// One complex number for each shot and frequency, fitted under the loss.
     Estimate,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
+    /// SEG-Y or SU shot records, a file from `simulate`, or a complex array (frequency, source, receiver) in
+    /// which NaN is missing.
     pub data: Option<ArraySpec>,
+    /// The SEG-Y fields that give the geometry. Each is a sum of SU's field names, or of the first bytes of
+    /// four-byte fields.
     pub headers: Option<HeaderSettings>,
-    /// An array, or a list of them for stages.
+    /// An array, or a list of them for stages. By default, a simulated file's.
     pub frequencies_hz: Option<ArraySpec>,
-    /// Rows of x and z, or a table of `x` and `z`.
+    /// Rows of x and z, or `{ x = ARRAY, z = 20 }`. By default, the file's.
     pub sources_m: Option<ArraySpec>,
-    /// The same, or one such array for each shot.
+    /// As `sources_m`, or (source, receiver, 2). By default, the file's.
     pub receivers_m: Option<ArraySpec>,
-    /// The receivers' x is counted from each shot's source, as a towed streamer's is.
+    /// The receivers' x is counted from each shot's source, as a towed streamer's is. Those off the grid are
+    /// dropped.
     pub towed: bool,
+    /// Traces nearer to their source than this, horizontally, are left out.
     pub min_offset_m: Option<f64>,
+    /// Traces further from their source than this, horizontally, are left out.
     pub max_offset_m: Option<f64>,
-    /// An array of (source, receiver).
+    /// An array of (source, receiver) or (receiver). `loss.weights` takes one for every frequency too.
     pub trace_weights: Option<ArraySpec>,
+    /// The default is `estimate` for measured data.
     pub source: Option<Source>,
-    /// The peak frequency of the known, or simulated, wavelet.
+    /// The known, or simulated, source is a Ricker wavelet of this peak, delayed by 1.5 periods. By default, an
+    /// impulse.
     pub ricker_hz: Option<f64>,
+    /// Each block of a stochastic gradient fires all the shots at once, with random weights.
     pub mixing: Option<Mixing>,
+    /// Pressure is zero on the first row. By default the top absorbs, as the other sides do.
     pub free_surface: Option<bool>,
-    /// Each a number or an array on the solution's grid.
+    /// A number or an array (z, x), which stays fixed. By default a simulated file's, or else uniform.
     pub density: Option<ArraySpec>,
+    /// Q: a number or an array (z, x), which stays fixed. By default a simulated file's, or else no
+    /// attenuation.
     pub quality_factor: Option<ArraySpec>,
+    /// The width of the absorbing layer, which lies outside the model: by default 16.
     pub absorbing_cells: Option<usize>,
-    /// The slowest and the fastest velocity, which the stencil and the absorbing layer are tuned for.
+    /// The slowest and the fastest velocity, which the stencil and the absorbing layer are tuned for. By
+    /// default, the start's.
     pub tuned_velocities: Option<[f64; 2]>,
-    /// Shots that a growing batch takes at one frequency before it adds another.
+    /// Shots that a growing batch takes at one frequency before it adds another: by default 16.
     pub shots_per_frequency: Option<usize>,
-    /// What a rank may spend on keeping factors, and on its threads' wavefields.
+    /// What a rank may spend on kept factors and its threads' wavefields: by default 1.5. It always takes one
+    /// of each.
     pub memory_gb: Option<f64>,
 }
 

@@ -1,5 +1,6 @@
 //! A camera described in the config, for when there is no header.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, PerAxis};
@@ -8,7 +9,7 @@ use crate::{Result, require};
 
 pub const KEY: &str = "problem.camera";
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Direction {
     Clockwise,
@@ -16,18 +17,24 @@ enum Direction {
 }
 
 /// The `[problem.camera]` table.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-struct Table {
+pub(super) struct Table {
+    /// Positions of the camera.
     views: usize,
+    /// Pixels along the axis.
     rows: usize,
+    /// Pixels across the axis.
     bins: usize,
     /// One number, or a row's height and a bin's width.
     pixel_mm: PerAxis,
-    /// One number, or one for each view.
+    /// From the axis to the camera: one number, or one for each view.
     radius_mm: PerAxis,
+    /// The first view's angle.
     start_deg: f64,
+    /// The angle that the views span.
     extent_deg: f64,
+    /// The way that the camera turns.
     direction: Direction,
 }
 

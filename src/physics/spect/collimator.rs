@@ -4,16 +4,19 @@
 //! sorted into bands, each one step of variance further than the last, and the bands are summed from
 //! far to near with one three-point blur between each two.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::formats::interfile::Camera;
 use crate::simd::update;
 
 /// The `[problem.collimator]` table: a Gaussian of standard deviation `sigma_mm + slope x distance`.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Collimator {
+    /// The blur's standard deviation at the camera.
     pub sigma_mm: f64,
+    /// Its growth for each mm from the camera.
     pub slope: f64,
 }
 

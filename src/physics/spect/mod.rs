@@ -8,7 +8,7 @@ pub use self::collimator::Collimator;
 pub use self::projector::Projector;
 use super::emission::{Acquisition, Extent, Operator, Placement, Scan, Settings, template};
 use super::{AnyProblem, Registration, Setup};
-use crate::config::Config;
+use crate::config::{Config, Keys};
 use crate::formats::interfile::{Camera, Geometry};
 use crate::simd::Level;
 use crate::{Result, refuse, require};
@@ -21,6 +21,7 @@ pub const REGISTRATION: Registration = Registration {
             template::write("spect", path, MODEL_KEYS)
         })
     },
+    keys,
     own_keys: &[],
 };
 
@@ -31,6 +32,14 @@ const MODEL_KEYS: &str = r#"# attenuation = "mu.hv"  # 1/cm, on the solution's g
 "#;
 /// The widest blur, in pixels. Time and memory grow with its square.
 const MAX_DEVIATION: f64 = 24.0;
+
+fn keys() -> Keys {
+    Keys::of::<Settings>().and("camera", Keys::of::<camera::Table>(), "The camera, if no header describes it.").and(
+        "collimator",
+        Keys::of::<Collimator>(),
+        "A Gaussian blur that widens with depth. By default, none.",
+    )
+}
 
 fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     let (config, comm) = (setup.config, setup.comm);

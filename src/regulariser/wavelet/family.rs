@@ -1,9 +1,10 @@
 //! Orthogonal wavelet filters, factored into plane rotations.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Daubechies' wavelets, by their vanishing moments. Haar's has one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Family {
     Haar,

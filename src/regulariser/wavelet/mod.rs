@@ -5,6 +5,7 @@ mod transform;
 
 use std::rc::Rc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use family::Family;
@@ -22,13 +23,15 @@ const MAX_SHIFTS: usize = 64;
 /// |K|. All dual variables share one step, and at this size it suits wavelets beside TV.
 const NORM: f64 = 2.0;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
+    /// Daubechies' wavelets, by their vanishing moments. Haar's has one.
     pub family: Family,
-    /// An axis takes no part in the levels after it is down to one entry.
+    /// Levels of the transform. An axis takes no part in those after it is down to one entry.
     pub levels: usize,
-    /// Cycle spinning: the mean over this many fixed shifts, which hides the wavelets' grid.
+    /// Cycle spinning: the mean over this many fixed shifts, which hides the wavelets' grid. Each costs a
+    /// transform and one solution of memory.
     pub shifts: usize,
     /// The axes to transform, the slowest being 0; by default, all.
     pub axes: Option<Vec<usize>>,

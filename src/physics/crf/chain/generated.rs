@@ -1,6 +1,7 @@
 //! Built-in sentences from a toy grammar, with noun phrases to find and unreliable tags.
 
 use rand::RngExt;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::formats::conll::Corpus;
@@ -14,10 +15,12 @@ const TAGS: [(&str, &str, f64); 5] =
 const WRONG_TAGS: f64 = 0.15;
 
 /// The `[problem.generated]` table.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Generated {
+    /// Sentences to fit.
     pub sentences: usize,
+    /// Held-out sentences.
     pub test_sentences: usize,
 }
 

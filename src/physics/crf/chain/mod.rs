@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::rc::Rc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::attributes::Attributes;
@@ -38,7 +39,7 @@ const MAX_LABELS: usize = 1000;
 const MAX_TABLE: usize = 1 << 30;
 
 /// Which pairs of an attribute and a label, and of two labels, get a weight.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Pairs {
     /// Those in the training data.
@@ -48,18 +49,26 @@ pub enum Pairs {
 }
 
 /// The `[problem]` table.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
+    /// A CoNLL file, with a token a line and its label last, or `"generated"`.
     pub data: String,
+    /// Held-out sentences to score, in the same form.
     pub test: Option<String>,
-    /// Names for the columns before the label.
+    /// Names for the columns before the label: by default `word`, `tag`, `column3` and so on.
     pub columns: Vec<String>,
+    /// The attributes of a token, such as `"word[0]"`, `"tag[-1] tag[0]"` and `"bias"`. A cell may end in
+    /// `.lower`, `.shape`, `.prefix2` or `.suffix3`. A template that reaches outside the sentence gives
+    /// nothing.
     pub templates: Vec<String>,
-    /// The types of chunk to keep; every other label becomes `O`.
+    /// The types of chunk to keep, such as `["NP"]`. Every other label becomes `O`.
     pub chunks: Option<Vec<String>>,
+    /// Which pairs of an attribute and a label, and of two labels, get a weight.
     pub pairs: Pairs,
+    /// Sentences in a block, the unit of sampling.
     pub block_sentences: Option<usize>,
+    /// The size of the built-in data.
     pub generated: Option<generated::Generated>,
 }
 

@@ -2,6 +2,7 @@
 
 use rand::RngExt;
 use rand_distr::StandardNormal;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
@@ -17,11 +18,14 @@ const MAX_PIXELS: usize = 1 << 28;
 const BLOB: f64 = 4.0;
 
 /// The `[problem.generated]` table.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Generated {
+    /// Images to fit.
     pub images: usize,
+    /// Held-out images.
     pub test_images: usize,
+    /// Pixels along each side.
     pub side: usize,
     /// The standard deviation of the noise on pixels of 0 and 1.
     pub noise: f64,

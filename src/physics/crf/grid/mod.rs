@@ -12,6 +12,7 @@ mod kind;
 use std::ops::Range;
 use std::rc::Rc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::images::{Generated, Images};
@@ -32,14 +33,20 @@ use crate::{Result, require};
 const FEATURES: [&str; 4] = ["bias", "value", "agreement", "agreement x contrast"];
 
 /// The `[problem]` table.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Settings {
+    /// Noisy images as (image, y, x) or (y, x), or `"generated"`.
     pub data: Option<ArraySpec>,
+    /// The clean, binary images.
     pub labels: Option<ArraySpec>,
+    /// Held-out noisy images to score.
     pub test: Option<ArraySpec>,
+    /// The held-out clean images.
     pub test_labels: Option<ArraySpec>,
+    /// Rows of pixels in a block, the unit of sampling.
     pub block_rows: Option<usize>,
+    /// The size and noise of the built-in data.
     pub generated: Option<Generated>,
 }
 
