@@ -20,7 +20,8 @@ fn timing_config(models: &Path, is_large: bool) -> String {
     let (slice, spacing, nodes) = if is_large { (":", 7.5, 1601) } else { ("::2, 600:1201:2", 15.0, 301) };
     let (file, last) = (models.join("marmousi_vp_1601x401.f32"), spacing * f64::from(nodes - 1));
     format!(
-        "[problem]
+        "regulariser = []
+         [problem]
          kind = 'seismic'
          frequencies_hz = [9.5, 10, 10.5, 11, 11.5, 12]
          sources_m = {{ x = {{ first = 0, last = {last}, count = 151 }}, z = {spacing} }}
@@ -127,9 +128,15 @@ fn inversions(models: &Path) {
     );
     let report = |case: &str, folder: &Folder, options: &str, target: &str| {
         if wanted(&case.replace(' ', "-")) {
+            let _ = std::fs::remove_file(folder.path("job.result.h5"));
+            let ran = folder.run(1, &format!("run job.toml {options}"));
+            let result = folder.path("job.result.h5").exists().then(|| folder.open("job.result.h5"));
             // A run that diverges may end in a failed line search, and still has a result.
-            folder.run(1, &format!("run job.toml --restart {options}"));
-            let result = folder.open("job.result.h5");
+            let (result, case) = match result {
+                Some(result) if ran.status == 0 => (result, case.to_owned()),
+                Some(result) if result.text("stop_reason") == "line-search" => (result, format!("{case}, **stuck**")),
+                _ => panic!("{case} ended with status {}:\n{}", ran.status, ran.stderr),
+            };
             let [error, passes, seconds] = ["error", "passes", "seconds"].map(|name| result.last(name));
             println!(
                 "| {case} | {:.2} % | {:.3} | {passes:.1} | {seconds:.1} | {target} |",

@@ -9,6 +9,7 @@ mod linear;
 mod model;
 pub mod mri;
 pub mod pet;
+pub mod phantom;
 mod problem;
 mod registry;
 pub mod regression;

@@ -1,15 +1,18 @@
 //! The vector layer: a kernel is written once and compiled for each instruction set.
 //!
-//! A kernel that needs shuffles implements [`Kernel`] over [`Simd`]. A plain loop only needs
-//! [`vectorised`]. Either way, everything that the kernel calls must be `#[inline(always)]`, or it
-//! is compiled for the baseline instruction set.
+//! A kernel that needs shuffles is a function over [`Simd`], called through `dispatch!`, or a struct that
+//! implements [`Kernel`]. A plain loop only needs [`vectorised`]. Either way, everything that the kernel
+//! calls must be `#[inline(always)]`, or it is compiled for the baseline instruction set.
 
+mod memory;
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use std::ops::{Add, Div, Mul, Sub};
 use std::sync::OnceLock;
+
+pub use memory::{Aligned, prefetch};
 
 use crate::{Real, Result, refuse};
 
@@ -137,27 +140,49 @@ pub trait Kernel {
 
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Level(Instructions);
+pub struct Level(pub(crate) Instructions);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Instructions {
+pub(crate) enum Instructions {
     /// Four lanes of plain Rust, which the compiler turns into NEON or SSE2.
-    Portable,
+    Portable(portable::Portable),
     #[cfg(target_arch = "x86_64")]
-    Avx2,
+    Avx2(x86::Avx2),
     #[cfg(target_arch = "x86_64")]
-    Avx512,
+    Avx512(x86::Avx512),
 }
+
+const PORTABLE: Instructions = Instructions::Portable(portable::Portable);
+
+/// `dispatch!(level, |simd| kernel(simd, ...))` compiles the call for each instruction set, and runs it at `level`.
+macro_rules! dispatch {
+    ($level:expr, |$simd:pat_param| $call:expr) => {
+        match $level.0 {
+            $crate::simd::Instructions::Portable($simd) => $call,
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Instructions::Avx2(proof @ $simd) => proof.enable(
+                #[inline(always)]
+                || $call,
+            ),
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Instructions::Avx512(proof @ $simd) => proof.enable(
+                #[inline(always)]
+                || $call,
+            ),
+        }
+    };
+}
+pub(crate) use dispatch;
 
 impl Level {
     /// Every level that this processor has, slowest first.
     pub fn available() -> Vec<Self> {
         let levels = [
-            Some(Instructions::Portable),
+            Some(PORTABLE),
             #[cfg(target_arch = "x86_64")]
-            x86::has_avx2().then_some(Instructions::Avx2),
+            x86::has_avx2().then_some(Instructions::Avx2(x86::Avx2)),
             #[cfg(target_arch = "x86_64")]
-            x86::has_avx512().then_some(Instructions::Avx512),
+            x86::has_avx512().then_some(Instructions::Avx512(x86::Avx512)),
         ];
         levels.into_iter().flatten().map(Self).collect()
     }
@@ -179,30 +204,22 @@ impl Level {
     #[inline]
     pub fn current() -> Self {
         static LEVEL: OnceLock<Level> = OnceLock::new();
-        *LEVEL.get_or_init(|| Self::requested().unwrap_or(Self(Instructions::Portable)))
+        *LEVEL.get_or_init(|| Self::requested().unwrap_or(Self(PORTABLE)))
     }
 
     pub fn name(self) -> &'static str {
         match self.0 {
-            Instructions::Portable => "portable",
+            Instructions::Portable(_) => "portable",
             #[cfg(target_arch = "x86_64")]
-            Instructions::Avx2 => "avx2",
+            Instructions::Avx2(_) => "avx2",
             #[cfg(target_arch = "x86_64")]
-            Instructions::Avx512 => "avx512",
+            Instructions::Avx512(_) => "avx512",
         }
     }
 
     #[inline(always)]
     pub fn run<K: Kernel>(self, kernel: K) -> K::Output {
-        match self.0 {
-            Instructions::Portable => kernel.run(portable::Portable),
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: a `Level` is only made by `available`, which checks the processor.
-            Instructions::Avx2 => unsafe { x86::run_avx2(kernel) },
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: as above.
-            Instructions::Avx512 => unsafe { x86::run_avx512(kernel) },
-        }
+        dispatch!(self, |simd| kernel.run(simd))
     }
 }
 
@@ -210,18 +227,7 @@ impl Level {
 /// `vectorised(#[inline(always)] || ...)`.
 #[inline(always)]
 pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
-    struct Loops<F>(F);
-
-    impl<R, F: FnOnce() -> R> Kernel for Loops<F> {
-        type Output = R;
-
-        #[inline(always)]
-        fn run<S: Simd>(self, _: S) -> R {
-            (self.0)()
-        }
-    }
-
-    Level::current().run(Loops(work))
+    dispatch!(Level::current(), |_| work())
 }
 
 /// The sum of `term` over equally long slices, in f64 and in an order that vectorises.

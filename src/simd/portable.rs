@@ -7,7 +7,7 @@ use super::{Doubles, Floats, Integers, Simd};
 
 const LANES: usize = 4;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Portable;
 
 #[derive(Clone, Copy)]

@@ -1,9 +1,9 @@
-//! AVX2 and AVX-512. Their types are private, and only made inside `run_avx2` and `run_avx512`.
+//! AVX2 and AVX-512. Their proofs are made only by `Level::available`, which checks the processor.
 
 use std::arch::x86_64::*;
 use std::ops::{Add, Div, Mul, Sub};
 
-use super::{Doubles, Floats, Integers, Kernel, Simd};
+use super::{Doubles, Floats, Integers, Simd};
 
 pub fn has_avx2() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
@@ -17,15 +17,25 @@ pub fn has_avx512() -> bool {
         && is_x86_feature_detected!("avx512vl")
 }
 
-#[target_feature(enable = "avx2,fma")]
-pub fn run_avx2<K: Kernel>(kernel: K) -> K::Output {
-    kernel.run(Avx2)
+macro_rules! enable {
+    ($proof:ty: $features:literal) => {
+        impl $proof {
+            /// Runs `work`, which must be `#[inline(always)]`, with the compiler free to use these instructions.
+            #[inline(always)]
+            pub fn enable<R>(self, work: impl FnOnce() -> R) -> R {
+                #[target_feature(enable = $features)]
+                fn enabled<R>(work: impl FnOnce() -> R) -> R {
+                    work()
+                }
+                // SAFETY: `self` exists, so the processor has the instructions.
+                unsafe { enabled(work) }
+            }
+        }
+    };
 }
 
-#[target_feature(enable = "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")]
-pub fn run_avx512<K: Kernel>(kernel: K) -> K::Output {
-    kernel.run(Avx512)
-}
+enable!(Avx2: "avx2,fma");
+enable!(Avx512: "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl");
 
 macro_rules! intrinsics {
     ($($($word:ident)+ ($($parameters:tt)*) -> $output:ty = $body:expr;)+) => {$(
@@ -47,14 +57,14 @@ macro_rules! operators {
     )+};
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Avx2;
 #[derive(Clone, Copy)]
-struct Avx2;
+pub struct F32x8(__m256);
 #[derive(Clone, Copy)]
-struct F32x8(__m256);
+pub struct I32x8(__m256i);
 #[derive(Clone, Copy)]
-struct I32x8(__m256i);
-#[derive(Clone, Copy)]
-struct F64x4(__m256d);
+pub struct F64x4(__m256d);
 
 operators! { F32x8: Add add _mm256_add_ps; Sub sub _mm256_sub_ps; Mul mul _mm256_mul_ps; Div div _mm256_div_ps; }
 operators! { I32x8: Add add _mm256_add_epi32; Sub sub _mm256_sub_epi32; Mul mul _mm256_mullo_epi32; }
@@ -125,14 +135,14 @@ impl Simd for Avx2 {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Avx512;
 #[derive(Clone, Copy)]
-struct Avx512;
+pub struct F32x16(__m512);
 #[derive(Clone, Copy)]
-struct F32x16(__m512);
+pub struct I32x16(__m512i);
 #[derive(Clone, Copy)]
-struct I32x16(__m512i);
-#[derive(Clone, Copy)]
-struct F64x8(__m512d);
+pub struct F64x8(__m512d);
 
 operators! { F32x16: Add add _mm512_add_ps; Sub sub _mm512_sub_ps; Mul mul _mm512_mul_ps; Div div _mm512_div_ps; }
 operators! { I32x16: Add add _mm512_add_epi32; Sub sub _mm512_sub_epi32; Mul mul _mm512_mullo_epi32; }

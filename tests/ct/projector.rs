@@ -4,7 +4,7 @@ use rand::RngExt;
 use resolvent::field::{Field, Grid};
 use resolvent::parallel::Comm;
 use resolvent::physics::ct::parallel::{Geometry, Projector};
-use resolvent::physics::ct::phantom;
+use resolvent::physics::phantom;
 use resolvent::random::{Generator, generator};
 use resolvent::simd::Level;
 

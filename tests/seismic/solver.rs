@@ -2,12 +2,13 @@
 
 use num_complex::{Complex32, Complex64};
 use rand::RngExt;
-use resolvent::physics::seismic::direct::{Factor, NONE, POINTS, Scratch, Stencil, Tree, Wavefield};
+use resolvent::physics::seismic::direct::{DETUNINGS, Factor, NONE, POINTS, Scratch, Stencil, Tree, Wavefield};
 use resolvent::physics::seismic::helmholtz::Medium;
 use resolvent::physics::seismic::mesh::{Mesh, Region};
 use resolvent::random::generator;
 
 use crate::complex_error;
+use crate::support::Folder;
 
 /// Solves for a unit source at each of these nodes, with no use of the dissection.
 fn banded(tree: &Tree, stencil: &Stencil, sources: &[usize]) -> Vec<Vec<Complex64>> {
@@ -48,18 +49,21 @@ fn banded(tree: &Tree, stencil: &Stencil, sources: &[usize]) -> Vec<Vec<Complex6
 fn compare(medium: &Medium, velocity: &[f32], hertz: f64, lanes: usize) -> (f64, usize) {
     let (tree, mut stencil, mut factor) = (&medium.mesh.tree, Stencil::default(), Factor::default());
     medium.assemble(velocity, hertz, &mut stencil, &mut Vec::new());
-    factor.compute(tree, &stencil, &mut Scratch::default());
     let (region, mut field) = (&medium.mesh.region, Wavefield::default());
     let node = |lane: usize| {
         let [z, x] = [0, 1].map(|axis| 1 + lane * [37, 53][axis] % (region.shape[axis] - 1));
         z.saturating_add_signed(region.first()[0]) * tree.shape[1] + x + region.layer
     };
     let sources: Vec<_> = (0..lanes).map(node).collect();
-    field.clear(tree, lanes);
-    for (lane, &node) in sources.iter().enumerate() {
-        field.add_source(tree, tree.row_of[node], lane, Complex32::ONE);
-    }
-    let corrections = factor.solve(tree, &mut field, &mut Wavefield::default(), None).unwrap();
+    let attempt = |detuning| {
+        factor.compute(tree, &stencil, detuning, &mut Scratch::default());
+        field.clear(tree, lanes);
+        for (lane, &node) in sources.iter().enumerate() {
+            field.add_source(tree, tree.row_of[node], lane, Complex32::ONE);
+        }
+        factor.solve(tree, &mut field, &mut Wavefield::default(), None).ok()
+    };
+    let corrections = DETUNINGS.into_iter().find_map(attempt).unwrap();
     let error = |(lane, exact): (usize, &Vec<Complex64>)| {
         let ours = tree.row_of.iter().map(|&row| field.get(row, lane));
         complex_error(&ours.map(|z| Complex64::new(z.re.into(), z.im.into())).collect::<Vec<_>>(), exact)
@@ -113,5 +117,32 @@ fn resonant_boxes_are_refined() {
         let (error, corrections) = compare(&medium, &velocity, low * (1.0 + detuning), 20);
         println!("{detuning:e}: error {error:.1e} after {corrections} corrections");
         assert!(error < 1e-3 && (detuning != 0.0 || corrections > 0), "{detuning}: {error}, {corrections}");
+    }
+}
+
+/// Of 2000 such models, these are the two that refinement cannot solve with the first detuning.
+#[test]
+fn a_solve_that_fails_is_done_again_with_another_factor() {
+    for case in [301, 1584] {
+        let mut random = generator(0, "rough", case);
+        let velocity: Vec<f32> = (0..150 * 200).map(|_| random.random_range(1500.0..2000.0)).collect();
+        let hertz: f64 = random.random_range(5.0..37.0);
+        let folder = Folder::with_job(&format!(
+            "[problem]
+             kind = 'seismic'
+             frequencies_hz = [{hertz}]
+             sources_m = {{ x = {{ first = 10, last = 1900, count = 20 }}, z = {{ first = 1400, last = 10, count = 20 }} }}
+             receivers_m = {{ x = {{ first = 10, last = 1900, count = 20 }}, z = 700 }}
+             absorbing_cells = 8
+             tuned_velocities = [1500, 2000]
+             [solution]
+             spacing = 10
+             [simulate]
+             truth = 'rough.npy'"
+        ));
+        folder.write_array("rough.npy", &[150, 200], velocity.iter().map(|&velocity| velocity.into()).collect());
+        folder.succeed(1, "simulate job.toml parallel.threads=2");
+        let (error, _) = compare(&medium([150, 200], 8, false, None), &velocity, hertz, 16);
+        assert!(error < 1e-3, "{case}: {error}");
     }
 }

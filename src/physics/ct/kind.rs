@@ -3,14 +3,13 @@
 use std::rc::Rc;
 
 use super::fbp::{Fbp, Filter};
-use super::phantom;
 use super::rig::Rig;
 use super::split::Share;
 use crate::config::Config;
 use crate::field::{Data, Field, Grid};
 use crate::formats::h5;
 use crate::loss::scale::ScaleRule;
-use crate::physics::{Fit, Kind, Model};
+use crate::physics::{Fit, Kind, Model, phantom};
 use crate::{Result, refuse, require};
 
 pub struct Ct {

@@ -10,8 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::blur::Blur;
-use super::ct::phantom;
-use super::{AnyProblem, Fit, Kind, Linear, Model, Problem, Registration, Setup};
+use super::{AnyProblem, Fit, Kind, Linear, Model, Problem, Registration, Setup, phantom};
 use crate::config::{Config, Keys, PerAxis};
 use crate::error::Blame;
 use crate::field::{Data, DataField, DataLayout, Field, Grid, Split};

@@ -1,10 +1,10 @@
 //! The whole linear model, m A B x: a resolution blur B, a projector A and factors m.
 
-use super::columns::{Aligned, Columns};
+use super::columns::Columns;
 use crate::field::{DataField, blur};
 use crate::parallel::{share, threads};
 use crate::physics::Linear;
-use crate::simd::{update, vectorised};
+use crate::simd::{Aligned, update, vectorised};
 
 /// A matched pair that works on one view of an image in columns.
 pub trait ViewProjector: Sync {
@@ -78,7 +78,7 @@ impl Linear<f32> for Operator {
     fn forward(&mut self, x: &[f32], views: &[usize], batch: &mut [f32]) {
         let (projector, layout) = (&*self.projector, self.projector.columns());
         if self.columns.is_empty() {
-            self.columns = Aligned::new(layout.entries());
+            self.columns = Aligned::zeros(layout.entries());
         }
         let blurred = self.blur.map(|deviations| {
             let mut blurred = x.to_vec();
@@ -98,7 +98,7 @@ impl Linear<f32> for Operator {
     fn adjoint(&mut self, views: &[usize], batch: &[f32], out: &mut [f32]) {
         let (projector, layout) = (&*self.projector, self.projector.columns());
         let count = threads::count().min(views.len());
-        self.parts.resize_with(count.max(self.parts.len()), || Aligned::new(layout.entries()));
+        self.parts.resize_with(count.max(self.parts.len()), || Aligned::zeros(layout.entries()));
         let (views, len) = (factors_of(&self.factors, views), projector.view_len());
         threads::each(views.len() * layout.entries(), self.parts[..count].iter_mut().enumerate(), |(index, part)| {
             let mut scaled = Vec::new();

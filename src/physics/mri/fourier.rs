@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::fft::Fft;
 use super::wide::{WIDTH, Wide, lanes, transpose};
-use crate::simd::{Kernel, Level, Simd};
+use crate::simd::{Level, Simd, dispatch};
 
 struct Axis {
     fft: Fft,
@@ -109,7 +109,7 @@ impl Fourier {
             fill(index, group);
             self.axes[2].fft.apply::<true>(group, 1);
         }
-        Level::current().run(Close { fourier: self, image, map, scratch });
+        dispatch!(Level::current(), |simd| close(simd, self, image, map, scratch));
     }
 
     /// The forward transform, `filter` on each group, and the adjoint, which is added to `out`.
@@ -130,7 +130,7 @@ impl Fourier {
 
     fn open(&self, image: &[Wide], map: Option<&[Wide]>, scratch: &mut Scratch) {
         drop(self.groups(scratch));
-        Level::current().run(Open { fourier: self, image, map, scratch });
+        dispatch!(Level::current(), |simd| open(simd, self, image, map, scratch));
     }
 
     fn along_x(&self, group: &mut [Wide]) {
@@ -140,86 +140,64 @@ impl Fourier {
 }
 
 /// From an image to groups that are transformed along y and z.
-struct Open<'a> {
-    fourier: &'a Fourier,
-    image: &'a [Wide],
-    map: Option<&'a [Wide]>,
-    scratch: &'a mut Scratch,
-}
-
-impl Kernel for Open<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        let (Fourier { axes: [z, y, x], lines, wanted_rows }, pitch) = (self.fourier, self.fourier.pitch());
-        let (Scratch { strip, groups }, mut voxel) = (self.scratch, 0);
-        for columns in x.places.chunks(WIDTH) {
-            strip[z.padding.start * pitch..z.padding.end * pitch].fill(Wide::default());
-            for &plane in &z.places {
-                let plane = &mut strip[plane * pitch..];
-                plane[y.padding.clone()].fill(Wide::default());
-                for &row in &y.places {
-                    for lane in lanes::<S>() {
-                        let mut value = self.image[voxel].load(simd, lane);
-                        if let Some(map) = self.map {
-                            value = value * map[voxel].load(simd, lane);
-                        }
-                        plane[row].store(simd, lane, value);
+#[inline(always)]
+fn open<S: Simd>(simd: S, fourier: &Fourier, image: &[Wide], map: Option<&[Wide]>, scratch: &mut Scratch) {
+    let (Fourier { axes: [z, y, x], lines, wanted_rows }, pitch) = (fourier, fourier.pitch());
+    let (Scratch { strip, groups }, mut voxel) = (scratch, 0);
+    for columns in x.places.chunks(WIDTH) {
+        strip[z.padding.start * pitch..z.padding.end * pitch].fill(Wide::default());
+        for &plane in &z.places {
+            let plane = &mut strip[plane * pitch..];
+            plane[y.padding.clone()].fill(Wide::default());
+            for &row in &y.places {
+                for lane in lanes::<S>() {
+                    let mut value = image[voxel].load(simd, lane);
+                    if let Some(map) = map {
+                        value = value * map[voxel].load(simd, lane);
                     }
-                    voxel += 1;
+                    plane[row].store(simd, lane, value);
                 }
-                y.fft.apply::<false>(plane, 1);
+                voxel += 1;
             }
-            for &row in wanted_rows {
-                z.fft.apply::<false>(&mut strip[row..], pitch);
-            }
-            for (lines, group) in lines.chunks(WIDTH).zip(groups.chunks_mut(x.len)) {
-                transpose(simd, strip, lines, group, columns);
-            }
+            y.fft.apply::<false>(plane, 1);
+        }
+        for &row in wanted_rows {
+            z.fft.apply::<false>(&mut strip[row..], pitch);
+        }
+        for (lines, group) in lines.chunks(WIDTH).zip(groups.chunks_mut(x.len)) {
+            transpose(simd, strip, lines, group, columns);
         }
     }
 }
 
-/// The adjoint of [`Open`].
-struct Close<'a> {
-    fourier: &'a Fourier,
-    image: &'a mut [Wide],
-    map: Option<&'a [Wide]>,
-    scratch: &'a mut Scratch,
-}
-
-impl Kernel for Close<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        let (Fourier { axes: [z, y, x], lines, wanted_rows }, pitch) = (self.fourier, self.fourier.pitch());
-        let (Scratch { strip, groups }, mut voxel) = (self.scratch, 0);
-        for columns in x.places.chunks(WIDTH) {
-            if lines.len() < z.len * y.len {
-                strip.fill(Wide::default());
-            }
-            for (lines, group) in lines.chunks(WIDTH).zip(groups.chunks(x.len)) {
-                transpose(simd, group, columns, strip, lines);
-            }
-            for &row in wanted_rows {
-                z.fft.apply::<true>(&mut strip[row..], pitch);
-            }
-            for &plane in &z.places {
-                let plane = &mut strip[plane * pitch..];
-                y.fft.apply::<true>(plane, 1);
-                for &row in &y.places {
-                    for lane in lanes::<S>() {
-                        let (sum, value) = (self.image[voxel].load(simd, lane), plane[row].load(simd, lane));
-                        let sum = match self.map {
-                            Some(map) => sum.plus_conjugate_product(map[voxel].load(simd, lane), value),
-                            None => sum + value,
-                        };
-                        self.image[voxel].store(simd, lane, sum);
-                    }
-                    voxel += 1;
+/// The adjoint of [`open`].
+#[inline(always)]
+fn close<S: Simd>(simd: S, fourier: &Fourier, image: &mut [Wide], map: Option<&[Wide]>, scratch: &mut Scratch) {
+    let (Fourier { axes: [z, y, x], lines, wanted_rows }, pitch) = (fourier, fourier.pitch());
+    let (Scratch { strip, groups }, mut voxel) = (scratch, 0);
+    for columns in x.places.chunks(WIDTH) {
+        if lines.len() < z.len * y.len {
+            strip.fill(Wide::default());
+        }
+        for (lines, group) in lines.chunks(WIDTH).zip(groups.chunks(x.len)) {
+            transpose(simd, group, columns, strip, lines);
+        }
+        for &row in wanted_rows {
+            z.fft.apply::<true>(&mut strip[row..], pitch);
+        }
+        for &plane in &z.places {
+            let plane = &mut strip[plane * pitch..];
+            y.fft.apply::<true>(plane, 1);
+            for &row in &y.places {
+                for lane in lanes::<S>() {
+                    let (sum, value) = (image[voxel].load(simd, lane), plane[row].load(simd, lane));
+                    let sum = match map {
+                        Some(map) => sum.plus_conjugate_product(map[voxel].load(simd, lane), value),
+                        None => sum + value,
+                    };
+                    image[voxel].store(simd, lane, sum);
                 }
+                voxel += 1;
             }
         }
     }

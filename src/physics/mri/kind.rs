@@ -12,8 +12,7 @@ use crate::config::Config;
 use crate::field::{Data, Field, Split};
 use crate::formats::{self, Image, cfl, h5};
 use crate::loss::scale::ScaleRule;
-use crate::physics::ct::phantom;
-use crate::physics::{Attachment, Contents, Fit, Kind, Model};
+use crate::physics::{Attachment, Contents, Fit, Kind, Model, phantom};
 use crate::{Result, require};
 
 pub struct Mri {

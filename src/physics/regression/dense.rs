@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
-use crate::simd::{Doubles, Kernel, Level, Simd};
+use crate::simd::{Doubles, Level, Simd, dispatch};
 use crate::{Result, require};
 
 /// The numbers in the widest vector.
@@ -92,12 +92,12 @@ impl Dense {
             let own = weights.chunks_exact(outputs).map(|feature| feature[output]);
             cast_slice_mut::<_, f64>(line).iter_mut().zip(own).for_each(|(entry, weight)| *entry = weight);
         }
-        Level::current().run(Forward { lines: self.lines(rows, outputs), weights: cast_slice(&transposed), scores });
+        dispatch!(Level::current(), |simd| forward(simd, self.lines(rows, outputs), cast_slice(&transposed), scores));
     }
 
     /// See [`super::matrix::Matrix::add_transposed`].
     pub fn add_transposed(&self, rows: Range<usize>, outputs: usize, scores: &[f64], weights: &mut [f64]) {
-        Level::current().run(Adjoint { lines: self.lines(rows, outputs), scores, weights });
+        dispatch!(Level::current(), |simd| adjoint(simd, self.lines(rows, outputs), scores, weights));
     }
 
     fn lines(&self, rows: Range<usize>, outputs: usize) -> Lines<'_> {
@@ -132,27 +132,17 @@ fn prefetch(_address: *const f64) {
     }
 }
 
-struct Forward<'a> {
-    lines: Lines<'a>,
-    /// A padded row for each output.
-    weights: &'a [f64],
-    scores: &'a mut [f64],
-}
-
-impl Kernel for Forward<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        let (Lines { values, len, outputs }, mut row) = (self.lines, 0);
-        while row * len < values.len() {
-            let (lines, mut height) = (Lines { values: &values[row * len..], ..self.lines }, 0);
-            for first in (0..outputs).step_by(OUTPUTS) {
-                let (weights, scores) = (&self.weights[first * len..], &mut self.scores[row * outputs + first..]);
-                height = tile!(outputs - first, lines.values.len() / len, dots(simd, lines, weights, scores));
-            }
-            row += height;
+/// `weights` has a padded row for each output.
+#[inline(always)]
+fn forward<S: Simd>(simd: S, lines: Lines<'_>, weights: &[f64], scores: &mut [f64]) {
+    let (Lines { values, len, outputs }, mut row) = (lines, 0);
+    while row * len < values.len() {
+        let (lines, mut height) = (Lines { values: &values[row * len..], ..lines }, 0);
+        for first in (0..outputs).step_by(OUTPUTS) {
+            let (weights, scores) = (&weights[first * len..], &mut scores[row * outputs + first..]);
+            height = tile!(outputs - first, lines.values.len() / len, dots(simd, lines, weights, scores));
         }
+        row += height;
     }
 }
 
@@ -191,29 +181,19 @@ fn dots<S: Simd, const COUNT: usize, const ROWS: usize>(
     }
 }
 
-struct Adjoint<'a> {
-    lines: Lines<'a>,
-    scores: &'a [f64],
-    weights: &'a mut [f64],
-}
-
-impl Kernel for Adjoint<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        let (Lines { len, outputs, .. }, width, mut feature) = (self.lines, S::LANES / 2, 0);
-        while feature * outputs < self.weights.len() {
-            let (weights, mut height) = (&mut self.weights[feature * outputs..], 0);
-            for first in (0..outputs).step_by(OUTPUTS) {
-                height = tile!(
-                    outputs - first,
-                    (len - feature) / width,
-                    outer_products(simd, self.lines, self.scores, [feature, first], weights)
-                );
-            }
-            feature += height * width;
+#[inline(always)]
+fn adjoint<S: Simd>(simd: S, lines: Lines<'_>, scores: &[f64], weights: &mut [f64]) {
+    let (Lines { len, outputs, .. }, width, mut feature) = (lines, S::LANES / 2, 0);
+    while feature * outputs < weights.len() {
+        let (weights, mut height) = (&mut weights[feature * outputs..], 0);
+        for first in (0..outputs).step_by(OUTPUTS) {
+            height = tile!(
+                outputs - first,
+                (len - feature) / width,
+                outer_products(simd, lines, scores, [feature, first], weights)
+            );
         }
+        feature += height * width;
     }
 }
 

@@ -5,7 +5,7 @@
 
 use num_complex::Complex32;
 
-use super::direct::{Factor, Scratch, Stencil, Tree};
+use super::direct::{DETUNINGS, Factor, Scratch, Stencil, Tree};
 use super::helmholtz::Medium;
 
 /// One frequency's matrix, ready to solve with.
@@ -13,6 +13,8 @@ use super::helmholtz::Medium;
 pub struct Operator {
     /// Zero once the model has changed.
     hertz: f64,
+    /// Which of [`DETUNINGS`] the factor has.
+    detuning: usize,
     pub factor: Factor,
     /// See [`Medium::assemble`].
     pub slopes: Vec<Complex32>,
@@ -56,10 +58,23 @@ impl Factors {
         // Frequencies come round in a cycle, so when there is no room it is best to replace the newest.
         let index = find(0.0).unwrap_or(self.kept.len().min(self.most - 1));
         self.kept.resize_with(self.kept.len().max(index + 1), Operator::default);
+        self.factorise(medium, index, hertz, 0);
+        &self.kept[index]
+    }
+
+    /// Factorises the latest model again at a frequency whose solve has failed. Returns false if no
+    /// way of doing so is left.
+    pub fn detune_otherwise(&mut self, medium: &Medium, hertz: f64) -> bool {
+        let can = |operator: &Operator| operator.hertz == hertz && operator.detuning + 1 < DETUNINGS.len();
+        let Some(index) = self.kept.iter().position(can) else { return false };
+        self.factorise(medium, index, hertz, self.kept[index].detuning + 1);
+        true
+    }
+
+    fn factorise(&mut self, medium: &Medium, index: usize, hertz: f64, detuning: usize) {
         let operator = &mut self.kept[index];
-        medium.assemble(velocity, hertz, &mut self.stencil, &mut operator.slopes);
-        operator.factor.compute(&medium.mesh.tree, &self.stencil, &mut self.scratch);
-        (operator.hertz, operator.mass) = (hertz, medium.weights(hertz).mass());
-        operator
+        medium.assemble(&self.velocity, hertz, &mut self.stencil, &mut operator.slopes);
+        operator.factor.compute(&medium.mesh.tree, &self.stencil, DETUNINGS[detuning], &mut self.scratch);
+        (operator.hertz, operator.detuning, operator.mass) = (hertz, detuning, medium.weights(hertz).mass());
     }
 }

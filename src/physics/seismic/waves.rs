@@ -65,18 +65,48 @@ impl Shot<'_> {
             traces.iter_mut().for_each(|trace| *trace *= factor(spectrum));
         }
     }
-
-    fn pull_back(&mut self, scene: Scene<'_>) -> Result<()> {
-        self.scale_traces(|spectrum| spectrum.conj());
-        self.batch.pull_back(scene)
-    }
 }
 
-/// Runs `work` on each batch, in threads if there are several.
-fn each<I: Send>(items: &mut [I], work: impl Fn(&mut I) -> Result<()> + Sync) -> Result<()> {
-    match items {
-        [only] => work(only),
-        _ => items.par_iter_mut().try_for_each(&work),
+/// One model at one frequency.
+struct Tone<'a> {
+    medium: &'a Medium,
+    acquisition: &'a Acquisition,
+    factors: &'a mut Factors,
+    velocity: &'a [f32],
+    hertz: f64,
+}
+
+impl Tone<'_> {
+    /// Runs `work` on each shot, in threads if there are several. Where a solve fails, it runs
+    /// again with another factor, so it must change nothing that it reads.
+    fn each(
+        &mut self,
+        shots: &mut [Shot<'_>],
+        work: impl Fn(Scene<'_>, &mut Shot<'_>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let mut pending: Vec<_> = shots.iter_mut().collect();
+        loop {
+            let operator = self.factors.get(self.medium, self.velocity, self.hertz);
+            let scene = Scene { mesh: &self.medium.mesh, acquisition: self.acquisition, operator };
+            let outcomes: Vec<_> = match &mut pending[..] {
+                [only] => vec![work(scene, only)],
+                several => several.par_iter_mut().map(|shot| work(scene, shot)).collect(),
+            };
+            pending = pending
+                .into_iter()
+                .zip(&outcomes)
+                .filter(|(_, outcome)| outcome.is_err())
+                .map(|(shot, _)| shot)
+                .collect();
+            if pending.is_empty() || !self.factors.detune_otherwise(self.medium, self.hertz) {
+                return outcomes.into_iter().collect();
+            }
+        }
+    }
+
+    fn pull_back(&mut self, shots: &mut [Shot<'_>]) -> Result<()> {
+        shots.iter_mut().for_each(|shot| shot.scale_traces(|spectrum| spectrum.conj()));
+        self.each(shots, |scene, shot| shot.batch.pull_back(scene))
     }
 }
 
@@ -89,7 +119,7 @@ impl Waves {
         blocks: &[usize],
         fit: Fit<'_, f32>,
         out: Option<&mut [f32]>,
-        finish: &mut dyn FnMut(Scene<'_>, &mut [Shot<'_>]) -> Result<()>,
+        finish: &mut dyn FnMut(&mut Tone<'_>, &mut [Shot<'_>]) -> Result<()>,
     ) -> Result<()> {
         let (count, channels, everywhere) =
             (self.acquisition.sources.len(), self.acquisition.channels(), out.is_some());
@@ -100,8 +130,8 @@ impl Waves {
         }
         for blocks in blocks.chunk_by(|a, b| a / count == b / count) {
             let (hertz, known) = self.frequencies[blocks[0] / count];
-            let operator = self.factors.get(&self.medium, x, hertz);
-            let scene = Scene { mesh: &self.medium.mesh, acquisition: &self.acquisition, operator };
+            let Self { medium, acquisition, factors, .. } = self;
+            let mut tone = Tone { medium, acquisition, factors, velocity: x, hertz };
             let lanes = if 2 * blocks.len() <= BATCH * self.batches.len() { BATCH / 2 } else { BATCH };
             let strengths = |block: usize| mixing.map(|((kind, seed), draw)| kind.strengths(seed, draw, block, count));
             for blocks in blocks.chunks(lanes * self.batches.len()) {
@@ -110,7 +140,7 @@ impl Waves {
                     .map(|(batch, blocks)| Shot { batch, blocks, spectra: Vec::new(), prediction: Vec::new() })
                     .collect();
                 let (estimates, all_data) = (shared.estimates_source, &shared.all_data);
-                each(&mut shots, |Shot { batch, blocks, .. }| {
+                tone.each(&mut shots, |scene, Shot { batch, blocks, .. }| {
                     batch.shots = blocks.iter().map(|block| block % count).collect();
                     batch.shoot(
                         scene,
@@ -135,7 +165,7 @@ impl Waves {
                         shared.spectra[block] = spectrum;
                     }
                 }
-                finish(scene, &mut shots)?;
+                finish(&mut tone, &mut shots)?;
             }
         }
         if let Some(out) = out {
@@ -157,12 +187,12 @@ impl Physics<f32> for Waves {
         gradient: Option<&mut [f32]>,
     ) -> Result<()> {
         let pulls_back = gradient.is_some();
-        self.visit(x, blocks, fit, gradient, &mut |scene, shots| {
+        self.visit(x, blocks, fit, gradient, &mut |tone, shots| {
             for shot in shots.iter_mut() {
                 shot.batch.traces.copy_from_slice(&shot.prediction);
                 respond(shot.blocks, cast_slice_mut(&mut shot.batch.traces));
             }
-            if pulls_back { each(shots, |shot| shot.pull_back(scene)) } else { Ok(()) }
+            if pulls_back { tone.pull_back(shots) } else { Ok(()) }
         })
     }
 
@@ -177,8 +207,8 @@ impl Physics<f32> for Waves {
         out: &mut [f32],
     ) -> Result<()> {
         let (channels, estimates) = (self.acquisition.channels(), self.shared.borrow().estimates_source);
-        self.visit(x, blocks, fit, Some(out), &mut |scene, shots| {
-            each(shots, |shot| shot.batch.scatter(scene, direction))?;
+        self.visit(x, blocks, fit, Some(out), &mut |tone, shots| {
+            tone.each(shots, |scene, shot| shot.batch.scatter(scene, direction))?;
             for shot in shots.iter_mut() {
                 shot.scale_traces(|spectrum| spectrum);
                 let lanes = shot.batch.traces.chunks_mut(channels).zip(shot.prediction.chunks(channels));
@@ -198,13 +228,13 @@ impl Physics<f32> for Waves {
                     curve(change);
                 }
             }
-            each(shots, |shot| shot.pull_back(scene))
+            tone.pull_back(shots)
         })
     }
 
     fn curvature_diagonal(&mut self, x: &[f32], blocks: &[usize], fit: Fit<'_, f32>, out: &mut [f32]) -> Result<()> {
-        self.visit(x, blocks, fit, Some(out), &mut |scene, shots| {
-            each(shots, |shot| {
+        self.visit(x, blocks, fit, Some(out), &mut |tone, shots| {
+            tone.each(shots, |scene, shot| {
                 shot.batch.illuminate(scene, &shot.spectra);
                 Ok(())
             })

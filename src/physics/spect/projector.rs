@@ -5,9 +5,9 @@
 
 use super::collimator::{Collimator, Diffusion};
 use crate::formats::interfile::Camera;
-use crate::physics::emission::columns::{Aligned, Columns, Slab};
+use crate::physics::emission::columns::{Columns, Slab};
 use crate::physics::emission::{Sampling, ViewProjector, Volume};
-use crate::simd::{Floats, Kernel, Level, Simd, update};
+use crate::simd::{Aligned, Floats, Level, Simd, dispatch, update};
 
 /// With one sample a voxel, a voxel's total weight would beat against the rotated grid.
 const SAMPLES_PER_VOXEL: f64 = 2.0;
@@ -43,7 +43,7 @@ impl Projector {
         // A bed outside the field of view still absorbs.
         let whole = Volume { radius: f64::INFINITY, ..volume.clone() };
         let absorbed = attenuation.map(|map| {
-            let mut absorbed = Aligned::new(columns.entries());
+            let mut absorbed = Aligned::zeros(columns.entries());
             Columns::new(&whole, &slabs, level).fill(map, &mut absorbed);
             absorbed.iter_mut().for_each(|per_cm| *per_cm = -(-*per_cm * step_mm as f32 / 20.0).exp_m1());
             absorbed
@@ -70,11 +70,11 @@ impl ViewProjector for Projector {
     }
 
     fn forward(&self, view: usize, columns: &[f32], values: &mut [f32]) {
-        self.columns.level.run(Forward { rays: Rays::new(self, view), columns, values });
+        dispatch!(self.columns.level, |simd| forward(simd, Rays::new(self, view), columns, values));
     }
 
     fn back(&self, view: usize, values: &[f32], columns: &mut [f32]) {
-        self.columns.level.run(Back { rays: Rays::new(self, view), values, columns });
+        dispatch!(self.columns.level, |simd| back(simd, Rays::new(self, view), values, columns));
     }
 }
 
@@ -171,86 +171,64 @@ impl<'a> Rays<'a> {
     }
 }
 
-struct Forward<'a> {
-    rays: Rays<'a>,
-    columns: &'a [f32],
-    values: &'a mut [f32],
-}
-
-impl Kernel for Forward<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        let Self { mut rays, columns, values } = self;
-        let (projector, mut bands) = (rays.projector, std::mem::take(&mut rays.bands));
-        let Projector { camera, diffusion, .. } = projector;
-        for ray in 0..rays.count() {
-            let place = rays.trace(ray);
-            for row in (0..camera.rows).step_by(S::LANES) {
-                let mut passed = simd.splat(rays.step_weight());
-                for run in rays.samples.chunk_by(|one, next| one.band == next.band) {
-                    let (mut near, mut far) = (simd.splat(0.0), simd.splat(0.0));
-                    for sample in run {
-                        let seen = rays.interpolate(simd, sample, &columns[row..])
-                            * rays.survival(simd, sample, row, &mut passed);
-                        near = seen.mul_add(simd.splat(1.0 - sample.share), near);
-                        far = seen.mul_add(simd.splat(sample.share), far);
-                    }
-                    for (band, sum) in [(run[0].band, near), (run[0].band + 1, far)] {
-                        let out = &mut bands[band * diffusion.len + place + row..];
-                        simd.store(out, simd.load(out) + sum);
-                    }
+#[inline(always)]
+fn forward<S: Simd>(simd: S, mut rays: Rays<'_>, columns: &[f32], values: &mut [f32]) {
+    let (projector, mut bands) = (rays.projector, std::mem::take(&mut rays.bands));
+    let Projector { camera, diffusion, .. } = projector;
+    for ray in 0..rays.count() {
+        let place = rays.trace(ray);
+        for row in (0..camera.rows).step_by(S::LANES) {
+            let mut passed = simd.splat(rays.step_weight());
+            for run in rays.samples.chunk_by(|one, next| one.band == next.band) {
+                let (mut near, mut far) = (simd.splat(0.0), simd.splat(0.0));
+                for sample in run {
+                    let seen =
+                        rays.interpolate(simd, sample, &columns[row..]) * rays.survival(simd, sample, row, &mut passed);
+                    near = seen.mul_add(simd.splat(1.0 - sample.share), near);
+                    far = seen.mul_add(simd.splat(sample.share), far);
+                }
+                for (band, sum) in [(run[0].band, near), (run[0].band + 1, far)] {
+                    let out = &mut bands[band * diffusion.len + place + row..];
+                    simd.store(out, simd.load(out) + sum);
                 }
             }
         }
-        let (mut detector, mut scratch) = (vec![0.0; diffusion.len], Vec::new());
-        for band in bands.chunks_exact(diffusion.len).rev() {
-            diffusion.step(&mut detector, &mut scratch);
-            update(&mut detector, [band], |sum, [value]| sum + value);
-        }
-        for (row, values) in values.chunks_exact_mut(camera.bins).enumerate() {
-            values.iter_mut().enumerate().for_each(|(bin, value)| *value += detector[projector.place(row, bin)]);
-        }
+    }
+    let (mut detector, mut scratch) = (vec![0.0; diffusion.len], Vec::new());
+    for band in bands.chunks_exact(diffusion.len).rev() {
+        diffusion.step(&mut detector, &mut scratch);
+        update(&mut detector, [band], |sum, [value]| sum + value);
+    }
+    for (row, values) in values.chunks_exact_mut(camera.bins).enumerate() {
+        values.iter_mut().enumerate().for_each(|(bin, value)| *value += detector[projector.place(row, bin)]);
     }
 }
 
-struct Back<'a> {
-    rays: Rays<'a>,
-    values: &'a [f32],
-    columns: &'a mut [f32],
-}
-
-impl Kernel for Back<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        let Self { mut rays, values, columns } = self;
-        let (projector, mut bands) = (rays.projector, std::mem::take(&mut rays.bands));
-        let Projector { camera, diffusion, .. } = projector;
-        let (mut detector, mut scratch) = (vec![0.0; diffusion.len], Vec::new());
-        for (row, values) in values.chunks_exact(camera.bins).enumerate() {
-            values.iter().enumerate().for_each(|(bin, &value)| detector[projector.place(row, bin)] = value);
-        }
-        for band in bands.chunks_exact_mut(diffusion.len) {
-            band.copy_from_slice(&detector);
-            diffusion.step(&mut detector, &mut scratch);
-        }
-        for ray in 0..rays.count() {
-            let place = rays.trace(ray);
-            for row in (0..camera.rows).step_by(S::LANES) {
-                let mut passed = simd.splat(rays.step_weight());
-                for run in rays.samples.chunk_by(|one, next| one.band == next.band) {
-                    let band = &bands[run[0].band * diffusion.len + place + row..];
-                    let (near, far) = (simd.load(band), simd.load(&band[diffusion.len..]));
-                    for sample in run {
-                        let seen = far.mul_add(simd.splat(sample.share), near * simd.splat(1.0 - sample.share));
-                        let seen = seen * rays.survival(simd, sample, row, &mut passed);
-                        for (corner, weight) in rays.corners.into_iter().zip(sample.weights) {
-                            let out = &mut columns[sample.column + corner + row..];
-                            simd.store(out, seen.mul_add(simd.splat(weight), simd.load(out)));
-                        }
+#[inline(always)]
+fn back<S: Simd>(simd: S, mut rays: Rays<'_>, values: &[f32], columns: &mut [f32]) {
+    let (projector, mut bands) = (rays.projector, std::mem::take(&mut rays.bands));
+    let Projector { camera, diffusion, .. } = projector;
+    let (mut detector, mut scratch) = (vec![0.0; diffusion.len], Vec::new());
+    for (row, values) in values.chunks_exact(camera.bins).enumerate() {
+        values.iter().enumerate().for_each(|(bin, &value)| detector[projector.place(row, bin)] = value);
+    }
+    for band in bands.chunks_exact_mut(diffusion.len) {
+        band.copy_from_slice(&detector);
+        diffusion.step(&mut detector, &mut scratch);
+    }
+    for ray in 0..rays.count() {
+        let place = rays.trace(ray);
+        for row in (0..camera.rows).step_by(S::LANES) {
+            let mut passed = simd.splat(rays.step_weight());
+            for run in rays.samples.chunk_by(|one, next| one.band == next.band) {
+                let band = &bands[run[0].band * diffusion.len + place + row..];
+                let (near, far) = (simd.load(band), simd.load(&band[diffusion.len..]));
+                for sample in run {
+                    let seen = far.mul_add(simd.splat(sample.share), near * simd.splat(1.0 - sample.share));
+                    let seen = seen * rays.survival(simd, sample, row, &mut passed);
+                    for (corner, weight) in rays.corners.into_iter().zip(sample.weights) {
+                        let out = &mut columns[sample.column + corner + row..];
+                        simd.store(out, seen.mul_add(simd.splat(weight), simd.load(out)));
                     }
                 }
             }

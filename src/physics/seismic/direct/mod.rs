@@ -5,8 +5,8 @@
 //! once. Fronts that touch neither the absorbing layer nor attenuation are real, and cost a quarter
 //! as much to factorise and half as much to apply.
 
+mod dense;
 mod factor;
-mod memory;
 mod product;
 mod refine;
 mod sweep;
@@ -14,8 +14,7 @@ mod tree;
 
 use num_complex::Complex64;
 
-pub use factor::{Factor, Scratch};
-pub use memory::prefetch;
+pub use factor::{DETUNINGS, Detuning, Factor, Scratch};
 pub use sweep::{BATCH, Wavefield};
 pub use tree::{NONE, Rectangle, Tree};
 

@@ -3,8 +3,7 @@
 //! Rows of B and C are picked by index, so that a sweep needs no gather or scatter, and have their
 //! real and imaginary parts apart, so that a complex product needs no shuffle.
 
-use super::prefetch;
-use crate::simd::{Doubles, Floats, Kernel, Level, Simd};
+use crate::simd::{Doubles, Floats, Kernel, Level, Simd, prefetch};
 
 /// How far ahead a sweep fetches the factor, in numbers, and the wavefield, in rows.
 const FACTOR_LEAD: usize = 512;

@@ -76,6 +76,7 @@ fn add_energy(row: &[f32], sums: &mut [f64; BATCH]) {
 impl Factor {
     /// Solves in place, and returns how many corrections that took. With `wanted`, the solution is
     /// valid only in those rows. `spare` is scratch, and takes memory only if there is a correction.
+    /// If it fails, a factor with another of [`super::DETUNINGS`] will most likely do.
     pub fn solve(
         &self,
         tree: &Tree,

@@ -2,10 +2,9 @@
 
 use num_complex::Complex32;
 
-use super::memory::Aligned;
 use super::product::{Entries, Product, Rows};
 use super::{Factor, NONE, Tree};
-use crate::simd::MAX_LANES;
+use crate::simd::{Aligned, MAX_LANES};
 
 /// The most right-hand sides in a batch.
 pub const BATCH: usize = 2 * MAX_LANES;
@@ -38,7 +37,7 @@ impl Wavefield {
     pub fn overwrite(&mut self, tree: &Tree, lanes: usize) -> &mut [f32] {
         self.clear(tree, lanes);
         self.active.fill(true);
-        &mut self.buffer.values_mut()[..tree.nodes() * 2 * self.width]
+        &mut self.buffer[..tree.nodes() * 2 * self.width]
     }
 
     /// The lanes, with their padding.
@@ -49,11 +48,11 @@ impl Wavefield {
 
     #[inline(always)]
     pub fn values(&self) -> &[f32] {
-        self.buffer.values()
+        &self.buffer[..]
     }
 
     pub(super) fn values_mut(&mut self) -> &mut [f32] {
-        self.buffer.values_mut()
+        &mut self.buffer[..]
     }
 
     #[inline(always)]
@@ -71,10 +70,10 @@ impl Wavefield {
         let (mut front, len) = (tree.front_of[row as usize], 2 * self.width);
         while front != NONE && !std::mem::replace(&mut self.active[front as usize], true) {
             let rows = &tree.fronts[front as usize].rows;
-            self.buffer.values_mut()[rows.start * len..rows.end * len].fill(0.0);
+            self.buffer[rows.start * len..rows.end * len].fill(0.0);
             front = tree.fronts[front as usize].parent;
         }
-        &mut self.buffer.values_mut()[row as usize * len..][..len]
+        &mut self.buffer[row as usize * len..][..len]
     }
 
     pub fn add_source(&mut self, tree: &Tree, row: u32, lane: usize, value: Complex32) {
@@ -102,8 +101,8 @@ impl Factor {
     /// Solves in place, with no check. With `wanted`, only those fronts' rows are solved for.
     pub(super) fn sweep(&self, tree: &Tree, field: &mut Wavefield, wanted: Option<&[bool]>) {
         let (width, len) = (field.width, 2 * field.width);
-        let values = &mut field.buffer.values_mut()[..(tree.nodes() + tree.spare_rows) * len];
-        let factor = &self.values.values()[..tree.stored];
+        let values = &mut field.buffer[..(tree.nodes() + tree.spare_rows) * len];
+        let factor = &self.values[..tree.stored];
         // A real matrix treats a row's imaginary parts as further columns.
         let multiply = |values: &mut [f32], a: Entries<f32>, parts: usize, from: &[u32], to: &[u32], adds: bool| {
             let first = values.as_mut_ptr();

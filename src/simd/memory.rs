@@ -1,5 +1,8 @@
-//! Buffers that are far larger than the caches, and hints that hide their latency.
+//! Buffers for kernels, and hints that hide the memory's latency.
 
+use std::ops::{Deref, DerefMut};
+
+use super::MAX_LANES;
 use crate::Real;
 
 const LINE: usize = 64;
@@ -7,36 +10,51 @@ const HUGE_PAGE: usize = 1 << 21;
 
 /// A buffer that starts on a cache line, and only grows.
 #[derive(Default)]
-pub struct Aligned<T> {
+pub struct Aligned<T = f32> {
     buffer: Vec<T>,
     start: usize,
 }
 
 impl<T: Real> Aligned<T> {
+    /// At least `len` zeros, in whole vectors.
+    pub fn zeros(len: usize) -> Self {
+        let len = len.next_multiple_of(MAX_LANES);
+        let mut buffer = vec![T::zero(); len + LINE];
+        let start = buffer.as_ptr().align_offset(LINE);
+        buffer.truncate(start + len);
+        ask_for_huge_pages(bytemuck::cast_slice_mut(&mut buffer));
+        Self { buffer, start }
+    }
+
     /// `len` entries. They keep their values unless the buffer has to grow.
     #[inline]
     pub fn room(&mut self, len: usize) -> &mut [T] {
-        if self.buffer.len() < self.start + len {
+        if self.len() < len {
+            // Freed first, so that the two are never held together.
             self.buffer = Vec::new();
-            self.buffer = vec![T::zero(); len + LINE];
-            self.start = self.buffer.as_ptr().align_offset(LINE);
-            ask_for_huge_pages(bytemuck::cast_slice_mut(&mut self.buffer));
+            *self = Self::zeros(len);
         }
-        &mut self.values_mut()[..len]
+        &mut self[..len]
     }
+}
+
+impl<T> Deref for Aligned<T> {
+    type Target = [T];
 
     #[inline(always)]
-    pub fn values(&self) -> &[T] {
+    fn deref(&self) -> &[T] {
         &self.buffer[self.start..]
     }
+}
 
+impl<T> DerefMut for Aligned<T> {
     #[inline(always)]
-    pub fn values_mut(&mut self) -> &mut [T] {
+    fn deref_mut(&mut self) -> &mut [T] {
         &mut self.buffer[self.start..]
     }
 }
 
-/// A sweep touches thousands of ordinary pages, and the processor prefetches across none of their ends.
+/// A large buffer spans thousands of ordinary pages, and the processor prefetches across none of their ends.
 fn ask_for_huge_pages(bytes: &mut [u8]) {
     let Some(pages) = bytes.get_mut(bytes.as_ptr().align_offset(HUGE_PAGE)..) else { return };
     #[cfg(target_os = "linux")]
