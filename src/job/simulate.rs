@@ -213,10 +213,10 @@ pub fn simulate(config: &Config, comm: &Comm, replace: Replace) -> Result<PathBu
 /// Writes `/data` and the kind's further arrays, with zeros where nothing was measured.
 fn write_data<T: Real>(file: Option<&hdf5::File>, problem: &mut Problem<T>) -> Result<()> {
     problem.data.observed.local_mut().iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = T::zero());
-    for (name, field) in [("data", &problem.data.observed)].into_iter().chain(problem.kind.simulated_extras()) {
+    let data = ("data", problem.description.data_shape.clone(), &problem.data.observed);
+    for (name, shape, field) in [data].into_iter().chain(problem.kind.simulated_extras(&problem.data)) {
         let (comm, components) = (&field.layout().comm, field.layout().components);
-        let dataset = comm
-            .agree(file.map(|file| create::<T>(file, name, &problem.description.data_shape, components)).transpose())?;
+        let dataset = comm.agree(file.map(|file| create::<T>(file, name, &shape, components)).transpose())?;
         funnel(comm, pieces(field.runs(), field.local()), |start, piece| {
             dataset.iter().try_for_each(|dataset| write_run(dataset, components, start, piece))
         })?;

@@ -136,8 +136,8 @@ pub trait Kind<T: Real> {
         Ok(())
     }
 
-    /// Further data-space arrays for `simulate`'s file, beside `/data`.
-    fn simulated_extras(&self) -> Vec<(&'static str, &DataField<T>)> {
+    /// Further data-space arrays for `simulate`'s file, beside `/data`, with their names and shapes.
+    fn simulated_extras<'a>(&'a self, _data: &'a Data<T>) -> Vec<(&'static str, Vec<usize>, &'a DataField<T>)> {
         Vec::new()
     }
 

@@ -120,3 +120,25 @@ fn the_shipped_configs_reconstruct_their_phantoms() {
         assert!(result.last("error") < error[0].min(0.27), "{kind}: {error:?}");
     }
 }
+
+#[test]
+fn a_simulated_file_brings_its_whole_model() {
+    let pet = "problem.scanner={rings=3,detectors_per_ring=64,tof_bins=3} problem.efficiency=0.7 problem.additive=2";
+    let spect =
+        "problem.camera={views=12,rows=4,bins=24} problem.collimator={sigma_mm=2,slope=0.02} problem.multiplicative=3";
+    for (kind, own) in [("pet", pet), ("spect", spect)] {
+        let model = format!(
+            "{own} problem.attenuation=thorax problem.background=1 problem.resolution_fwhm_mm=12 problem.length_unit=mm \
+             simulate.truth=thorax simulate.counts=1e6"
+        );
+        let (folder, ranks) = (crate::job(kind), crate::support::rank_counts(&[2]).first().copied().unwrap_or(1));
+        let direct = folder.solve(1, &format!("{model} stop.passes=2")).solution();
+        folder.succeed(ranks, &format!("simulate job.toml {model}"));
+        let from_file =
+            |more: &str| folder.solve(1, &format!("problem.data=job.data.h5 stop.passes=2 {more}")).solution();
+        assert!(relative_error(&from_file(""), &direct) < 1e-4, "{kind}");
+        for replaced in ["problem.multiplicative=1", "problem.background=50"] {
+            assert!(relative_error(&from_file(replaced), &direct) > 1e-2, "{kind} with {replaced}");
+        }
+    }
+}

@@ -110,9 +110,10 @@ fn the_wavelet_is_recovered_in_spite_of_wild_data() {
 }
 
 #[test]
-fn a_simulated_file_brings_its_geometry() {
+fn a_simulated_file_brings_its_geometry_and_its_earth() {
     let folder = Folder::with_job(SMALL);
-    let options = "problem.frequencies_hz=[[3,4],[4,6]] problem.max_offset_m=900 problem.free_surface=true solution.origin_m=[-5,-10]";
+    let options = "problem.frequencies_hz=[[3,4],[4,6]] problem.max_offset_m=900 problem.free_surface=true solution.origin_m=[-5,-10] \
+        problem.quality_factor=30 problem.density=faulted";
     let direct = folder.solve(1, options).solution();
     folder.succeed(1, &format!("simulate job.toml {options}"));
     folder.write(
@@ -121,6 +122,22 @@ fn a_simulated_file_brings_its_geometry() {
     );
     assert_eq!(folder.solve(1, "stop.passes=6 parallel.threads=1").solution(), direct);
     folder.refuse(1, "check job.toml problem.frequencies_hz=[5]", &["no data at 5 Hz"]);
+    folder.refuse(1, "check job.toml solution.shape=[41,81] solution.spacing=20", &["problem.density", "[21, 41]"]);
+    folder.succeed(1, "check job.toml solution.shape=[41,81] solution.spacing=20 problem.density=1");
+}
+
+#[test]
+fn the_mild_regulariser_follows_the_noise_and_does_no_harm() {
+    let folder = Folder::with_job(SMALL);
+    let [faint, strong] = [0.01, 0.2].map(|noise| {
+        let options = format!("{STAGES} simulate.noise={noise}");
+        let plain = error_ratio(&folder.solve(1, &format!("{options} regulariser=[]")));
+        let mild = folder.solve(1, &options);
+        assert_eq!(mild.setting("solver.method").as_str(), Some("lbfgs"));
+        println!("noise {noise}: {:.3} against {plain:.3}", error_ratio(&mild));
+        (error_ratio(&mild) / plain, mild.setting("regulariser.0.weight").as_float().unwrap())
+    });
+    assert!(faint.0 < 1.02 && strong.0 < 0.97 && strong.1 > 5.0 * faint.1, "{faint:?} and {strong:?}");
 }
 
 /// The data share neither the grid, the absorbing layer nor the source with the inversion.

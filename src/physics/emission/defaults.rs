@@ -25,8 +25,7 @@ fn has_prox(config: &Config) -> bool {
 }
 
 /// The number of subsets for this many views; one that divides them if there is one nearby.
-pub fn subsets(config: &Config, views: usize) -> usize {
-    let has_background = config.has("problem.background") || config.has("problem.additive");
+pub fn subsets(config: &Config, views: usize, has_background: bool) -> usize {
     let (wanted, views_in_each) = match config.word("solver.preconditioner").as_deref() {
         _ if is_osem(config) => (12, 7),
         Some("petric") => (25, 1),

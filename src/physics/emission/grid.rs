@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::volume::nominal_first;
-use super::{FWHM_PER_DEVIATION, FieldOfView, Scan, Settings, Volume, is_built_in, phantom};
+use super::{FWHM_PER_DEVIATION, FieldOfView, Scan, Settings, Volume, is_built_in, phantom, simulated};
 use crate::config::{Config, PerAxis};
 use crate::error::Blame;
 use crate::field::Grid;
@@ -72,11 +72,7 @@ impl Placement {
                 images.push((key, array.shape().to_vec(), stated_extent(&array).at(key)?));
             }
         }
-        let simulated = scan.simulated_grid.clone().map(|(shape, spacing, offset)| Extent {
-            shape,
-            spacing,
-            offset: three(&offset, 0.0),
-        });
+        let simulated = scan.simulated.as_ref().map(|simulated| simulated.extent.clone());
         let mut shape = given.shape.clone().or(images.first().map(|(_, shape, _)| shape.clone()));
         let is_usable = |extent: &Extent| shape.as_ref().is_none_or(|shape| three(shape, 1) == three(&extent.shape, 1));
         let stated = images.iter().filter_map(|(.., extent)| extent.clone()).chain(simulated).find(is_usable);
@@ -142,6 +138,13 @@ impl Placement {
         let widths = three(&fwhm_mm.expand(KEY, self.grid.shape.len())?, 0.0);
         require!(widths.iter().all(|mm| (0.0..=100.0).contains(mm)), at KEY, "must be from 0 to 100");
         Ok(std::array::from_fn(|axis| widths[axis] / FWHM_PER_DEVIATION / self.volume.spacing[axis]))
+    }
+
+    /// The map that a simulated file's SPECT data were attenuated by.
+    pub fn stored_attenuation(&self, scan: &Scan) -> Result<Option<Vec<f32>>> {
+        let Some(array) = scan.stored(simulated::ATTENUATION)? else { return Ok(None) };
+        require!(array.shape() == self.grid.shape, at ATTENUATION, "is needed: the data were simulated with a map of shape {:?}, but the solution has {:?}", array.shape(), self.grid.shape);
+        array.read_all().map(Some).at("problem.data")
     }
 
     /// The attenuation map in 1/cm and its grid, which is its header's or else the solution's.

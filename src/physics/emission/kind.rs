@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use super::{Placement, defaults, phantom, start};
+use super::{Placement, defaults, phantom, simulated, start};
 use crate::config::Config;
-use crate::field::{Data, Field};
+use crate::field::{Data, DataField, Field};
 use crate::formats::interfile::{self, Geometry};
-use crate::formats::{Image, extension, h5};
+use crate::formats::{Image, extension};
 use crate::loss::scale::ScaleRule;
 use crate::physics::{Fit, Kind, Model};
 use crate::{Result, refuse};
@@ -16,6 +16,10 @@ pub struct Emission {
     pub placement: Placement,
     /// The OSEM start, if a default has already needed it.
     pub osem: Option<Field<f32>>,
+    /// What `simulate` stores of the model: its keys, m, and the map that is inside A.
+    pub model: toml::Table,
+    pub factors: Option<DataField<f32>>,
+    pub attenuation: Option<Vec<f32>>,
 }
 
 impl Kind<f32> for Emission {
@@ -47,11 +51,19 @@ impl Kind<f32> for Emission {
     }
 
     fn write_geometry(&self, file: &hdf5::File) -> Result<()> {
-        let group = file.create_group("geometry")?;
-        h5::set_text(&group, "interfile", &self.geometry.header_text(""))?;
-        h5::set_list(&group, "solution_shape", &self.placement.grid.shape)?;
-        h5::set_list(&group, "solution_spacing", &self.placement.grid.spacing)?;
-        h5::set_list(&group, "offset_mm", &self.placement.offset)
+        simulated::write(file, &self.geometry, &self.placement, &self.model, self.attenuation.as_deref())
+    }
+
+    fn simulated_extras<'a>(&'a self, data: &'a Data<f32>) -> Vec<(&'static str, Vec<usize>, &'a DataField<f32>)> {
+        let extra = |(name, field): (_, &'a Option<DataField<f32>>)| {
+            let (field, mut shape) = (field.as_ref()?, self.geometry.shape());
+            if field.layout().global_len() < data.layout().global_len() {
+                // It is the same in every time bin.
+                shape.remove(1);
+            }
+            Some((name, shape, field))
+        };
+        [(simulated::FACTORS, &self.factors), (simulated::OFFSET, &data.offset)].into_iter().filter_map(extra).collect()
     }
 
     fn exports(&self, path: &Path, is_data: bool) -> bool {

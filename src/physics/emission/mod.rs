@@ -8,6 +8,7 @@ mod kind;
 mod operator;
 pub mod phantom;
 mod scan;
+mod simulated;
 mod start;
 pub mod template;
 mod volume;
@@ -135,6 +136,8 @@ pub struct Acquisition {
     pub scan: Scan,
     pub placement: Placement,
     pub summary: String,
+    /// The map that is inside A, as in SPECT.
+    pub attenuation: Option<Vec<f32>>,
 }
 
 impl Acquisition {
@@ -142,14 +145,18 @@ impl Acquisition {
     pub fn deal(&self, setup: &Setup<'_>) -> Result<Rc<DataLayout>> {
         require!(setup.split != Some(Split::Slab), at "parallel.split", "PET and SPECT share their views between ranks: use \"data\"");
         let shape = self.scan.geometry.shape();
-        let owners = (setup.deal)(shape[0], defaults::subsets(setup.config, shape[0]))?;
+        let Settings { additive, background, .. } = &self.settings;
+        let has_background =
+            additive.is_some() || background.is_some() || self.scan.stored(simulated::OFFSET)?.is_some();
+        let owners = (setup.deal)(shape[0], defaults::subsets(setup.config, shape[0], has_background))?;
         Ok(DataLayout::from_owners(&vec![shape[1..].iter().product(); shape[0]], &owners, 1, setup.comm))
     }
 
-    /// The factors m that the config gives as an array.
+    /// The factors m that the config gives as an array. A simulated file's serve if it gives no part of m.
     pub fn given_factors(&self, config: &Config, layout: &Rc<DataLayout>) -> Result<Option<DataField<f32>>> {
         let key = if self.settings.efficiency.is_some() { "problem.efficiency" } else { "problem.multiplicative" };
-        self.scan.term(config, key, layout, true)
+        let is_in_factors = self.settings.attenuation.is_some() && self.attenuation.is_none();
+        self.scan.term(config, key, self.scan.stored(simulated::FACTORS)?.filter(|_| !is_in_factors), layout, true)
     }
 
     /// Reads the counts and the additive terms, and joins them to the operator.
@@ -159,7 +166,7 @@ impl Acquisition {
         layout: &Rc<DataLayout>,
         mut operator: Operator,
     ) -> Result<AnyProblem> {
-        let (config, Self { settings, scan, placement, summary }) = (setup.config, self);
+        let (config, Self { settings, scan, placement, summary, attenuation }) = (setup.config, self);
         operator.blur = settings.resolution_fwhm_mm.as_ref().map(|widths| placement.deviations(widths)).transpose()?;
         let mut data = Data::new(scan.counts(layout, setup.simulating)?);
         data.offset = offset(config, &scan, layout, operator.factors.as_ref())?;
@@ -168,6 +175,7 @@ impl Acquisition {
         let workspace_bytes = operator.workspace_bytes() + factor_bytes;
         config.default("loss.kind", "poisson");
 
+        let factors = operator.factors.as_ref().filter(|_| setup.simulating).cloned();
         let mut problem = Problem::new(Model::linear(operator, &placement.grid, layout), data);
         let description = &mut problem.description;
         description.summary = vec![summary];
@@ -181,20 +189,28 @@ impl Acquisition {
         (description.data_shape, description.alike_blocks) = (scan.geometry.shape(), true);
         description.sensors = (scan.geometry.modality() == Modality::Spect).then(|| layout.block_len(0));
         description.workspace_bytes = workspace_bytes;
-        problem.kind = Box::new(kind::Emission { geometry: scan.geometry, placement, osem: None });
+        problem.kind = Box::new(kind::Emission {
+            geometry: scan.geometry,
+            placement,
+            osem: None,
+            model: simulated::model_keys(config),
+            factors,
+            attenuation,
+        });
         Ok(AnyProblem::Single(problem))
     }
 }
 
-/// m additive + background.
+/// m additive + background; or a simulated file's, if the config gives neither term.
 fn offset(
     config: &Config,
     scan: &Scan,
     layout: &Rc<DataLayout>,
     factors: Option<&DataField<f32>>,
 ) -> Result<Option<DataField<f32>>> {
-    let additive = scan.term(config, "problem.additive", layout, false)?;
-    let background = scan.term(config, "problem.background", layout, false)?;
+    let additive = scan.term(config, "problem.additive", None, layout, false)?;
+    let stored = scan.stored(simulated::OFFSET)?.filter(|_| additive.is_none());
+    let background = scan.term(config, "problem.background", stored, layout, false)?;
     let Some(mut offset) = additive else { return Ok(background) };
     if let Some(factors) = factors {
         layout

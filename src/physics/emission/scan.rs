@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use super::{Settings, kind_name};
+use super::kind_name;
+use super::simulated::Simulated;
 use crate::config::Config;
 use crate::error::Blame;
 use crate::field::{DataField, DataLayout};
 use crate::formats::interfile::{Geometry, Header, open_projections};
-use crate::formats::{Array, ArraySpec, checked_len, extension, h5};
+use crate::formats::{Array, ArraySpec, checked_len, extension};
 use crate::{Error, Result, refuse, require};
 
 /// The most bins in one view.
@@ -17,8 +18,7 @@ const MAX_VIEW: usize = 1 << 30;
 pub struct Scan {
     pub geometry: Geometry,
     counts: Option<Array>,
-    /// The shape, spacing and offset of the image that the data were simulated from.
-    pub simulated_grid: Option<(Vec<usize>, Vec<f64>, Vec<f64>)>,
+    pub simulated: Option<Simulated>,
 }
 
 /// The header that a spec names, if it names projections in Interfile.
@@ -36,36 +36,22 @@ fn projections(config: &Config, key: &str, header: &Header, geometry: &Geometry)
 impl Scan {
     /// The geometry comes from the data's header, the template, the modality's table at `table_key`
     /// (which `described` reads, and which has defaults), or a file that `simulate` wrote.
-    pub fn open(
-        config: &Config,
-        settings: &Settings,
-        table_key: &str,
-        described: impl FnOnce() -> Result<Geometry>,
-    ) -> Result<Self> {
+    pub fn open(config: &Config, table_key: &str, described: impl FnOnce() -> Result<Geometry>) -> Result<Self> {
         const DATA: &str = "problem.data";
-        let (mut counts, mut stored, mut simulated_grid) = (None, None, None);
-        if let Some(spec) = &settings.data {
+        let (mut counts, mut stored, mut simulated) = (None, None, None);
+        if let Some(spec) = &config.optional::<ArraySpec>(DATA)? {
             if let Some(header) = header(config, DATA, spec)? {
                 let geometry = Geometry::read(&header).at(DATA)?;
                 counts = Some(projections(config, DATA, &header, &geometry).at(DATA)?);
                 stored = Some(geometry);
             } else {
                 let array = spec.open(config, DATA)?;
-                let file =
-                    array.files.first().filter(|path| h5::is_hdf5(path)).map(|path| h5::open(path)).transpose()?;
-                let group = file.and_then(|file| file.group("geometry").ok());
-                if let Some((text, group)) =
-                    group.and_then(|group| Some((h5::text_attribute(&group, "interfile")?, group)))
-                {
-                    stored = Some(Geometry::read(&Header::parse(&text, &array.files[0])?).at(DATA)?);
-                    let list = |name: &str| group.attr(name)?.read_raw::<f64>();
-                    let shape = group.attr("solution_shape")?.read_raw()?;
-                    simulated_grid = Some((shape, list("solution_spacing")?, list("offset_mm")?));
-                }
+                simulated = Simulated::open(config, &array).at(DATA)?;
+                stored = simulated.as_ref().map(|simulated| simulated.geometry.clone());
                 counts = Some(array);
             }
         }
-        let given = match &settings.template {
+        let given = match &config.optional::<String>("problem.template")? {
             Some(path) => {
                 const KEY: &str = "problem.template";
                 require!(!config.has(table_key), at KEY, "cannot be mixed with [{table_key}], which also gives the geometry");
@@ -89,7 +75,7 @@ impl Scan {
         if let Some(counts) = &counts {
             require!(counts.shape() == shape && counts.components() == 1, at DATA, "{} has shape {:?}, but the geometry needs real data of {shape:?}", counts.name, counts.shape());
         }
-        Ok(Self { geometry, counts, simulated_grid })
+        Ok(Self { geometry, counts, simulated })
     }
 
     /// This rank's counts; zeros if they are to be simulated. Collective.
@@ -107,38 +93,43 @@ impl Scan {
         DataLayout::from_pieces(&vec![len; layout.blocks()], pieces, 1, &layout.comm)
     }
 
+    /// The array of this name in the data's file, if `simulate` wrote one.
+    pub fn stored(&self, name: &str) -> Result<Option<Array>> {
+        self.simulated.as_ref().map_or(Ok(None), |simulated| simulated.array(name)).at("problem.data")
+    }
+
     /// The term at `key`, if there is one: a number, projections, or an array of the data's shape.
-    /// A factor may leave out the time bins. Collective.
+    /// Failing that, it is `stored`. A factor may leave out the time bins. Collective.
     pub fn term(
         &self,
         config: &Config,
         key: &str,
+        stored: Option<Array>,
         layout: &Rc<DataLayout>,
         is_factor: bool,
     ) -> Result<Option<DataField<f32>>> {
-        let Some(spec) = config.optional::<ArraySpec>(key)? else { return Ok(None) };
+        let spec = config.optional::<ArraySpec>(key)?;
         let (shape, timeless) = (self.geometry.shape(), without_time(&self.geometry));
         let read = || {
-            if let Some(value) = spec.number() {
+            if let Some(value) = spec.as_ref().and_then(ArraySpec::number) {
                 let mut field = zeros(&if is_factor { self.timeless(layout) } else { layout.clone() })?;
                 field.local_mut().fill(value as f32);
-                return Ok(field);
+                return Ok(Some(field));
             }
-            let array = match header(config, key, &spec)? {
-                None => spec.open(config, key)?,
-                Some(header) => {
-                    let own = Geometry::read(&header)?;
-                    let fits = agree(&own, &self.geometry) || (is_factor && agree(&own, &timeless));
-                    require!(fits, "{} has another geometry than the data", header.path.display());
-                    projections(config, key, &header, &own)?
-                }
+            let open = |spec: &ArraySpec| {
+                let Some(header) = header(config, key, spec)? else { return spec.open(config, key) };
+                let own = Geometry::read(&header)?;
+                let fits = agree(&own, &self.geometry) || (is_factor && agree(&own, &timeless));
+                require!(fits, "{} has another geometry than the data", header.path.display());
+                projections(config, key, &header, &own)
             };
+            let Some(array) = spec.as_ref().map(open).transpose()?.or(stored) else { return Ok(None) };
             let is_timeless = is_factor && array.shape() == timeless.shape();
             let fits = array.components() == 1 && (is_timeless || array.shape() == shape);
             require!(fits, "{} has shape {:?}, but the data have {shape:?}", array.name, array.shape());
-            read_views(&array, &if is_timeless { self.timeless(layout) } else { layout.clone() })
+            read_views(&array, &if is_timeless { self.timeless(layout) } else { layout.clone() }).map(Some)
         };
-        let field = layout.comm.agree(read()).at(key)?;
+        let Some(field) = layout.comm.agree(read()).at(key)? else { return Ok(None) };
         let is_bad = field.local().iter().any(|value| !(0.0..f32::INFINITY).contains(value));
         require!(!layout.comm.any(is_bad), at key, "must be finite, and not negative");
         Ok(Some(field))

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Scan, Settings};
+use super::Scan;
 use crate::config::Config;
 use crate::{Result, refuse};
 
@@ -11,7 +11,7 @@ pub fn write(kind: &str, path: &Path, model: &str) -> Result<String> {
     let data = toml::Value::from(path.to_string_lossy().as_ref());
     let config = Config::parse(&format!("problem = {{ kind = \"{kind}\", data = {data} }}"), Path::new("init"), &[])?;
     let table = if kind == "pet" { "problem.scanner" } else { "problem.camera" };
-    let scan = Scan::open(&config, &Settings::read(&config, &[])?, table, || refuse!("the data have no geometry"))?;
+    let scan = Scan::open(&config, table, || refuse!("the data have no geometry"))?;
     Ok(format!(
         r#"[problem]
 kind = "{kind}"

@@ -40,16 +40,16 @@ const MODEL_KEYS: &str = r#"# multiplicative = "mult_factors.hs"  # m; or give i
 
 fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     let (config, comm) = (setup.config, setup.comm);
+    let scan = comm.agree(Scan::open(config, scanner::KEY, || scanner::read(config).map(Geometry::Pet)))?;
     let settings = Settings::read(config, &["scanner"])?;
     require!(settings.multiplicative.is_none() || settings.attenuation.is_none(), at "problem.attenuation", "cannot be mixed with problem.multiplicative, which already holds it; use problem.efficiency");
-    let scan = comm.agree(Scan::open(config, &settings, scanner::KEY, || scanner::read(config).map(Geometry::Pet)))?;
     let Geometry::Pet(scanner) = scan.geometry.clone() else { refuse!("pet needs a scanner's geometry") };
     let placement = comm.agree(Placement::new(setup, &settings, &scan, own_extent(&scanner)))?;
     let sampling = settings.sampling(config, central_bin_mm(&scanner), &placement.volume);
     let mut operator = Operator::new(Projector::new(&scanner, &placement.volume, sampling, Level::current()));
     let attenuation = comm.agree(placement.attenuation(config))?;
 
-    let acquisition = Acquisition { settings, scan, placement, summary: summary(&scanner) };
+    let acquisition = Acquisition { settings, scan, placement, summary: summary(&scanner), attenuation: None };
     let layout = acquisition.deal(setup)?;
     operator.factors = acquisition.given_factors(config, &layout)?;
     if let Some((map, volume)) = attenuation {

@@ -1,13 +1,14 @@
 //! What seismic inversion adds to a job: built-in earths, defaults, the data fit, and shot records out.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
 use super::records::{self, Simulated};
 use super::survey::Survey;
 use super::waves::Shared;
-use super::{earth, mixing, spectra};
+use super::{earth, mixing, noise, spectra};
 use crate::config::Config;
 use crate::field::{Data, DataField, Field};
 use crate::formats::{Image, segy};
@@ -18,6 +19,11 @@ use crate::{Result, require};
 /// A robust scale is fitted once a stage, to residuals that are then nearly as large as the data.
 /// To tell a dead trace from a good one it must be nearer to what they are at the stage's end.
 const SCALE_FACTOR: f64 = 0.15;
+
+/// The mild TV's weight, in standard deviations of the noise in one node's gradient.
+const MILD_TV: f64 = 0.6;
+/// Its smoothing, which keeps L-BFGS, as a fraction of the start's slowest velocity.
+const MILD_SMOOTHING: f64 = 0.01;
 
 pub struct Seismic {
     pub survey: Survey,
@@ -44,6 +50,23 @@ impl Seismic {
         Ok(())
     }
 
+    /// Smoothed TV, weighted for the first stage. It then counts for less in later ones, whose
+    /// higher frequencies have larger gradients.
+    fn suggest_regulariser(&self, config: &Config, model: &mut Model<f32>, data: &Data<f32>) -> Result<()> {
+        let (Simulated { frequencies, region, .. }, shots) = (&self.setting, self.survey.sources.len());
+        let blocks =
+            |frequencies: Range<usize>| (frequencies.start * shots..frequencies.end * shots).collect::<Vec<_>>();
+        let lowest =
+            frequencies.hertz.iter().position(|&hertz| hertz == earth::range(&frequencies.hertz)[0]).unwrap_or(0);
+        let noise = noise::in_data(data, &blocks(lowest..lowest + 1));
+        let (mut x, start) = (Field::zeros(model.grid(), 1), earth::map(config, "solution.initial", region.shape));
+        fill(&mut x, data.layout().comm.agree(start)?.unwrap_or_default());
+        let in_gradient = noise::in_gradient(model, data, &x, &blocks(frequencies.stages[0].clone()), noise)?;
+        config.record_mild_regulariser("tv", MILD_TV * in_gradient, noise);
+        config.record("regulariser.0.smoothing", (MILD_SMOOTHING * self.start[0]).ceil());
+        Ok(())
+    }
+
     fn suggest_solver(&self, config: &Config) {
         let gradient = config.word("solver.gradient").unwrap_or_default();
         config.default("solver.preconditioner", "pseudo-hessian");
@@ -59,14 +82,17 @@ impl Seismic {
     }
 }
 
+fn fill(x: &mut Field<f32>, velocities: Vec<f64>) {
+    x.local_mut().iter_mut().zip(velocities).for_each(|(entry, velocity)| *entry = velocity as f32);
+}
+
 impl Kind<f32> for Seismic {
     fn knows(&self, name: &str) -> bool {
         earth::NAMES.contains(&name)
     }
 
     fn phantom(&mut self, name: &str, x: &mut Field<f32>) -> Result<()> {
-        let earth = earth::built_in(name, self.setting.region.shape);
-        x.local_mut().iter_mut().zip(earth).for_each(|(entry, velocity)| *entry = velocity as f32);
+        fill(x, earth::built_in(name, self.setting.region.shape));
         Ok(())
     }
 
@@ -75,14 +101,16 @@ impl Kind<f32> for Seismic {
         self.phantom(name, x)
     }
 
-    fn suggest(&mut self, config: &Config, _: &mut Model<f32>, data: &Data<f32>) -> Result<ScaleRule> {
+    fn suggest(&mut self, config: &Config, model: &mut Model<f32>, data: &Data<f32>) -> Result<ScaleRule> {
         require!(config.has("solution.initial"), at "solution.initial", "is needed: waveform inversion only refines a smooth velocity model, in m/s");
         self.suggest_bounds(config)?;
         self.suggest_solver(config);
-        let mut shared = self.shared.borrow_mut();
-        shared.estimates_source = self.estimates_source;
+        self.shared.borrow_mut().estimates_source = self.estimates_source;
         if self.mixes {
-            shared.all_data = mixing::share_data(data, self.survey.sources.len())?;
+            self.shared.borrow_mut().all_data = mixing::share_data(data, self.survey.sources.len())?;
+        }
+        if config.wants_mild_regulariser() {
+            self.suggest_regulariser(config, model, data)?;
         }
         Ok(ScaleRule { degrees: 1.0, shrink: 1.0, factor: SCALE_FACTOR, ..ScaleRule::default() })
     }

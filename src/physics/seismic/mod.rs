@@ -10,6 +10,7 @@ mod imaging;
 mod kind;
 pub mod mesh;
 mod mixing;
+mod noise;
 mod records;
 mod settings;
 mod small_system;
@@ -87,7 +88,8 @@ fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     let fitted = comm.sum(data.observed.local().iter().filter(|value| !value.is_nan()).count() as f64);
     require!(fitted > 0.0, at "problem.data", "every trace is dead or missing");
 
-    let medium = medium(config, &region, *settings.tuned_velocities.get_or_insert(start))?;
+    let maps = comm.agree(maps(config, &region, records.simulated.as_ref()))?;
+    let medium = medium(&maps, &region, *settings.tuned_velocities.get_or_insert(start))?;
     let budget = *settings.memory_gb.get_or_insert(MEMORY_GB);
     let ([kept, batches], workspace_bytes) = spend(budget, &medium.mesh.tree, &frequencies, shots);
     let shots_per_frequency = *settings.shots_per_frequency.get_or_insert(SHOTS_PER_FREQUENCY);
@@ -115,7 +117,7 @@ fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     description.data_shape = vec![frequencies.hertz.len(), shots, channels];
     description.stages = frequencies.stages.iter().map(|stage| stage.start * shots..stage.end * shots).collect();
     (description.workspace_bytes, description.sensors) = (workspace_bytes, Some(shots * channels));
-    let setting = Simulated { frequencies, region, has_wavelet: settings.ricker_hz.is_some() };
+    let setting = Simulated { frequencies, region, has_wavelet: settings.ricker_hz.is_some(), maps };
     let mixes = settings.mixing.is_some();
     problem.kind =
         Box::new(kind::Seismic { survey, setting, start, estimates_source, mixes, shots_per_frequency, shared });
@@ -182,10 +184,23 @@ fn check_velocities(setup: &Setup<'_>, region: &Region, hertz: f64) -> Result<[f
     }
 }
 
-fn medium(config: &Config, region: &Region, tuned_for: [f64; 2]) -> Result<Medium> {
-    let quality = earth::map(config, "problem.quality_factor", region.shape)?;
+/// The density and Q that the config gives, or else that the data were simulated with.
+fn maps(config: &Config, region: &Region, stored: Option<&Simulated>) -> Result<Vec<(&'static str, Vec<f64>)>> {
+    let mut maps = Vec::new();
+    for name in records::MAPS {
+        let map = match (earth::map(config, &format!("problem.{name}"), region.shape)?, stored) {
+            (None, Some(stored)) => stored.map(name, region.shape)?,
+            (given, _) => given,
+        };
+        maps.extend(map.map(|map| (name, map)));
+    }
+    Ok(maps)
+}
+
+fn medium(maps: &[(&str, Vec<f64>)], region: &Region, tuned_for: [f64; 2]) -> Result<Medium> {
+    let [density, quality] = records::MAPS.map(|name| Some(maps.iter().find(|(own, _)| *own == name)?.1.clone()));
     require!(quality.iter().flatten().all(|&quality| quality >= 1.0), at "problem.quality_factor", "must be at least 1; it is Q, not 1 / Q");
-    let density = earth::map(config, "problem.density", region.shape)?.map(|density| {
+    let density = density.map(|density| {
         let mean = density.iter().sum::<f64>() / density.len() as f64;
         density.iter().map(|density| density / mean).collect()
     });

@@ -31,6 +31,23 @@ pub struct Simulated {
     pub frequencies: Frequencies,
     pub region: Region,
     pub has_wavelet: bool,
+    /// Those of [`MAPS`] that the earth had, on the region's grid.
+    pub maps: Vec<(&'static str, Vec<f64>)>,
+}
+
+/// The keys of `[problem]` that describe the earth beside its velocity.
+pub const MAPS: [&str; 2] = ["density", "quality_factor"];
+
+impl Simulated {
+    /// The stored map of this name, on a grid of this shape.
+    pub fn map(&self, name: &str, shape: [usize; 2]) -> Result<Option<Vec<f64>>> {
+        let Some((_, values)) = self.maps.iter().find(|(own, _)| *own == name) else { return Ok(None) };
+        if values.iter().all(|&value| value == values[0]) {
+            return Ok(Some(vec![values[0]; shape[0] * shape[1]]));
+        }
+        require!(shape == self.region.shape, at format!("problem.{name}"), "is needed: the data were simulated with one of shape {:?}, but the solution has {shape:?}", self.region.shape);
+        Ok(Some(values.clone()))
+    }
 }
 
 #[derive(Default)]
@@ -172,12 +189,15 @@ impl Records {
 
 /// Writes the group that [`read_geometry`] reads. An absent receiver is NaN.
 pub fn write_geometry(file: &hdf5::File, survey: &Survey, simulated: &Simulated) -> Result<()> {
-    let (group, Simulated { frequencies, region, has_wavelet }) = (file.create_group("geometry")?, simulated);
+    let (group, Simulated { frequencies, region, has_wavelet, maps }) = (file.create_group("geometry")?, simulated);
     let receivers: Vec<_> =
         survey.receivers.iter().flatten().flat_map(|place| place.unwrap_or([f64::NAN; 2])).collect();
     h5::write(&group, "frequencies_hz", &[frequencies.hertz.len()], &frequencies.hertz)?;
     h5::write(&group, "sources_m", &[survey.sources.len(), 2], survey.sources.as_flattened())?;
     h5::write(&group, "receivers_m", &[survey.sources.len(), survey.channels(), 2], &receivers)?;
+    for (name, values) in maps {
+        h5::write(&group, name, &region.shape, values)?;
+    }
     h5::set_list(&group, "stage_lengths", &frequencies.stages.iter().map(|stage| stage.len()).collect::<Vec<_>>())?;
     h5::set_list(&group, "solution_shape", &region.shape)?;
     h5::set_list(&group, "solution_spacing", &region.spacing)?;
@@ -215,5 +235,15 @@ fn read_geometry(group: &hdf5::Group) -> Result<(Survey, Simulated)> {
         layer: 0,
         free_surface: flag("free_surface"),
     };
-    Ok((survey, Simulated { frequencies: Frequencies::new(stages)?, region, has_wavelet: flag("has_wavelet") }))
+    let mut maps = Vec::new();
+    for name in MAPS.into_iter().filter(|name| group.link_exists(name)) {
+        let map = dataset(name)?;
+        let values = map.read_all::<f64>()?;
+        require!(
+            map.shape() == region.shape && values.iter().all(|&value| value > 0.0),
+            "/geometry/{name} must be positive, with the solution's shape"
+        );
+        maps.push((name, values));
+    }
+    Ok((survey, Simulated { frequencies: Frequencies::new(stages)?, region, has_wavelet: flag("has_wavelet"), maps }))
 }

@@ -43,14 +43,17 @@ fn keys() -> Keys {
 
 fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     let (config, comm) = (setup.config, setup.comm);
+    let scan = comm.agree(Scan::open(config, camera::KEY, || camera::read(config).map(Geometry::Spect)))?;
     let settings = Settings::read(config, &["camera", "collimator"])?;
-    let scan = comm.agree(Scan::open(config, &settings, camera::KEY, || camera::read(config).map(Geometry::Spect)))?;
     let Geometry::Spect(camera) = scan.geometry.clone() else { refuse!("spect needs a camera's geometry") };
     let Camera { rows, bins, row_mm, bin_mm, .. } = camera;
     let own = Extent { shape: vec![rows, bins, bins], spacing: vec![row_mm, bin_mm, bin_mm], offset: [0.0; 3] };
     let placement = comm.agree(Placement::new(setup, &settings, &scan, own))?;
     let collimator = collimator(config, &camera, placement.volume.reach())?;
-    let attenuation = comm.agree(placement.attenuation(config))?.map(|(map, _)| map);
+    let attenuation = match comm.agree(placement.attenuation(config))? {
+        Some((map, _)) => Some(map),
+        None => comm.agree(placement.stored_attenuation(&scan))?,
+    };
     let sampling = settings.sampling(config, bin_mm, &placement.volume);
     let mut operator = Operator::new(Projector::new(
         &camera,
@@ -68,7 +71,7 @@ fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
         if attenuation.is_some() { "with" } else { "without" },
         if collimator.deviation_mm(1.0) > 0.0 { "with" } else { "without" }
     );
-    let acquisition = Acquisition { settings, scan, placement, summary };
+    let acquisition = Acquisition { settings, scan, placement, summary, attenuation };
     let layout = acquisition.deal(setup)?;
     operator.factors = acquisition.given_factors(config, &layout)?;
     acquisition.into_problem(setup, &layout, operator)
