@@ -8,6 +8,8 @@
 
 pub mod cli;
 
+pub mod schema;
+
 pub mod job;
 
 pub mod report;

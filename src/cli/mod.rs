@@ -2,10 +2,12 @@
 
 mod apply;
 mod check;
+mod completions;
 mod init;
 mod progress;
 mod report;
 mod run;
+mod schema;
 mod simulate;
 mod sweep;
 
@@ -49,6 +51,10 @@ enum Command {
     Apply(apply::Arguments),
     /// Print a commented config that runs
     Init(init::Arguments),
+    /// Print the config's JSON Schema, for editors
+    Schema(schema::Arguments),
+    /// Print a shell's completion script
+    Completions(completions::Arguments),
 }
 
 #[derive(Args)]
@@ -125,6 +131,8 @@ pub fn main() -> ExitCode {
         Command::Report(arguments) => arguments.execute(&comm),
         Command::Apply(arguments) => arguments.execute(&comm),
         Command::Init(arguments) => arguments.execute(&comm),
+        Command::Schema(arguments) => arguments.execute(&comm),
+        Command::Completions(arguments) => arguments.execute(&comm),
     });
     ExitCode::from(outcome.unwrap_or_else(|error| {
         tracing::error!("error: {error}");

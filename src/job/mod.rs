@@ -27,8 +27,8 @@ pub use check::{Derivatives, Findings, check};
 pub use drive::{Observer, Quiet, StopReason};
 pub use output::Replace;
 pub use run::{Options, Outcome, run, run_with};
-pub use settings::{Settings, registered};
-pub use simulate::simulate;
+pub use settings::{OutputSettings, ParallelSettings, Settings, StopSettings, registered};
+pub use simulate::{SimulateSettings, simulate};
 pub use ssim::ssim;
 pub use sweep::Sweep;
 
