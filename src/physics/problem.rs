@@ -126,6 +126,12 @@ pub trait Kind<T: Real> {
         Ok(Vec::new())
     }
 
+    /// This rank's residuals on the kind's own held-out data, if it has any. Their squares add up to a
+    /// smooth loss, whose gradient is written to `gradient`.
+    fn validation(&mut self, _x: &Field<T>, _gradient: Option<&mut Field<T>>) -> Option<Vec<f64>> {
+        None
+    }
+
     /// Further datasets for the result; rank 0's are written. It must change no state.
     fn attachments(&mut self, _model: &mut Model<T>, _fit: Fit<'_, T>, _x: &Field<T>) -> Result<Vec<Attachment>> {
         Ok(Vec::new())

@@ -13,6 +13,10 @@ pub enum Operation {
     Forward(usize),
     /// The transpose of `Forward`.
     Transposed(usize),
+    /// `x[i - 1]` along an axis, and zero at the near edge.
+    Previous(usize),
+    /// `x[i + 1]`, and zero at the far edge: the transpose of `Previous`.
+    Next(usize),
 }
 
 impl Operation {
@@ -21,7 +25,14 @@ impl Operation {
             Self::Identity => self,
             Self::Forward(axis) => Self::Transposed(axis),
             Self::Transposed(axis) => Self::Forward(axis),
+            Self::Previous(axis) => Self::Next(axis),
+            Self::Next(axis) => Self::Previous(axis),
         }
+    }
+
+    /// The entries that each result is made of.
+    pub fn taps(self) -> f64 {
+        if matches!(self, Self::Forward(_) | Self::Transposed(_)) { 2.0 } else { 1.0 }
     }
 }
 
@@ -45,13 +56,14 @@ impl<'a, T: Real> Difference<'a, T> {
         let axis = match operation {
             Operation::Identity => 0,
             Operation::Forward(axis) | Operation::Transposed(axis) => axis,
+            Operation::Previous(axis) | Operation::Next(axis) => axis,
         };
         let stride = grid.shape[axis + 1..].iter().product();
         let (before, after) = if axis == 0 { grid.neighbours() } else { (None, None) };
         let (to, from, plane) = match operation {
             Operation::Identity => (None, None, 0),
-            Operation::Forward(_) => (before, after, 0),
-            Operation::Transposed(_) => (after, before, values.len().saturating_sub(stride)),
+            Operation::Forward(_) | Operation::Next(_) => (before, after, 0),
+            Operation::Transposed(_) | Operation::Previous(_) => (after, before, values.len().saturating_sub(stride)),
         };
         let mut halo = vec![T::zero(); from.map_or(0, |_| stride)];
         grid.comm.shift(to, &values[plane..values.len().min(plane + stride)], from, &mut halo);
@@ -92,12 +104,35 @@ impl<'a, T: Real> Difference<'a, T> {
         }
     }
 
+    /// [`Difference::add`] for the operations that only move entries.
+    fn add_shifted(&self, start: usize, out: &mut [T]) {
+        let Self { factor, values, stride, period, .. } = *self;
+        let end = start + out.len();
+        for lap in (start / period * period..end).step_by(period) {
+            let (second, last) = (lap + stride, lap + period - stride);
+            let pieces = match self.operation {
+                Operation::Next(_) => [(lap, &values[second..lap + period]), (last, &self.halo[..])],
+                _ => [(second, &values[lap..last]), (lap, &self.halo[..])],
+            };
+            for (target, source) in pieces {
+                let (from, to) = (target.max(start), (target + source.len()).min(end));
+                if from < to {
+                    let out = &mut out[from - start..to - start];
+                    update(out, [&source[from - target..]], move |out, [x]| out + factor * x);
+                }
+            }
+        }
+    }
+
     /// Adds the result's entries from `start` on to `out`.
     #[inline(always)]
     pub fn add(&self, start: usize, out: &mut [T]) {
         let Self { factor, values, stride, period, .. } = *self;
         if self.operation == Operation::Identity {
             return update(out, [&values[start..]], move |out, [x]| out + factor * x);
+        }
+        if let Operation::Previous(_) | Operation::Next(_) = self.operation {
+            return self.add_shifted(start, out);
         }
         if stride == 1 && period < values.len() {
             return self.add_along_rows(start, out);

@@ -76,6 +76,11 @@ pub trait Analysis<T: Real> {
     fn curve(&mut self, _x: &Field<T>, _direction: &Field<T>, _weight: f64, _dual: &mut Field<T>) {
         unreachable!("only smoothed regularisers are differentiated");
     }
+
+    /// As [`Analysis::curve`], with the Hessian of h itself for C.
+    fn hessian(&mut self, x: &Field<T>, direction: &Field<T>, weight: f64, dual: &mut Field<T>) {
+        self.curve(x, direction, weight, dual);
+    }
 }
 
 /// A differentiable R. Each method adds `weight` times its result to `out`.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tv::{self, TgvSettings, TvSettings};
 use super::{Regulariser, relative_difference, wavelet};
-use crate::config::{Config, Keys, positive};
+use crate::config::{Auto, Config, Keys, positive};
 use crate::field::Grid;
 use crate::{Real, Result, refuse, require};
 
@@ -17,6 +17,8 @@ pub enum Weight {
     Absolute(f64),
     /// A fraction of the data term's gradient or, for l2, of its curvature.
     Relative(f64),
+    /// Chosen from the data before the run starts.
+    Auto,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -101,7 +103,8 @@ impl RegulariserSettings {
             Kind::Tgv => Details::Tgv(details(config, &key)?),
         };
         let (weight, value, name) = match (config.optional(&at("weight"))?, config.optional(&at("relative_weight"))?) {
-            (Some(weight), None) => (Weight::Absolute(weight), weight, "weight"),
+            (Some(Auto::Auto), None) => (Weight::Auto, 0.0, "weight"),
+            (Some(Auto::Given(weight)), None) => (Weight::Absolute(weight), weight, "weight"),
             (None, Some(weight)) => (Weight::Relative(weight), weight, "relative_weight"),
             _ => refuse!(at key, "needs one of `weight` and `relative_weight`"),
         };

@@ -92,7 +92,7 @@ impl<T: Real> Analysis<T> for Stencil {
 
     /// The largest column sum of |K|' |K|, which is 4 for each axis of plain TV.
     fn norm_squared(&self) -> f64 {
-        let size = |term: &Term| term.factor.abs() * if term.operation == Operation::Identity { 1.0 } else { 2.0 };
+        let size = |term: &Term| term.factor.abs() * term.operation.taps();
         let column = |channel: usize| {
             let share = |row: &Vec<Term>| {
                 row.iter().map(size).sum::<f64>()
@@ -200,6 +200,29 @@ impl<T: Real> Analysis<T> for Stencil {
                     }
                 },
             );
+        });
+    }
+
+    /// With n the smoothed norm of a = K x, the Hessian of n is (I - a a' / n^2) / n: the majoriser,
+    /// less its part along a.
+    fn hessian(&mut self, x: &Field<T>, direction: &Field<T>, weight: f64, dual: &mut Field<T>) {
+        self.curve(x, direction, weight, dual);
+        let at = self.applied(x, 1.0);
+        threads::each(dual.local().len(), chunks(dual), |(start, mut dual)| {
+            let len = dual[0].len();
+            for (group, _) in &self.groups {
+                let (mut squares, mut along) = (vec![T::of(self.smoothing.powi(2)); len], vec![T::zero(); len]);
+                let mut rows = vec![vec![T::zero(); len]; group.len()];
+                for (row, a) in group.clone().zip(&mut rows) {
+                    at[row].iter().for_each(|term| term.add(start, a));
+                    update(&mut squares, [a], |total, [a]| total + a * a);
+                    update(&mut along, [a, dual[row]], |total, [a, b]| total + a * b);
+                }
+                update(&mut along, [&squares], |along, [squares]| along / squares);
+                for (row, a) in group.clone().zip(&rows) {
+                    update(dual[row], [a, &along], |b, [a, along]| b - a * along);
+                }
+            }
         });
     }
 }

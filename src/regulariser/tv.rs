@@ -16,6 +16,15 @@ use crate::{Real, Result, require};
 /// The voxels from which a volume's dual is compact by default.
 const LARGE: usize = 1 << 23;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Boundary {
+    /// Forward differences, and none across the far edge.
+    Free,
+    /// Backward differences, with a zero before the first entry of each axis.
+    Zero,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct TvSettings {
@@ -27,11 +36,13 @@ pub struct TvSettings {
     pub axes: Option<Vec<usize>>,
     /// Keep a volume's dual in 16 bits, to 2e-5 of the weight. It is the default from 2^23 voxels.
     pub compact: Option<bool>,
+    /// What the differences take to lie beyond the edge.
+    pub boundary: Boundary,
 }
 
 impl Default for TvSettings {
     fn default() -> Self {
-        Self { smoothing: 0.0, isotropic: true, axes: None, compact: None }
+        Self { smoothing: 0.0, isotropic: true, axes: None, compact: None, boundary: Boundary::Free }
     }
 }
 
@@ -64,11 +75,11 @@ pub fn build<T: Real>(settings: &TvSettings, config: &Config, key: &str, grid: &
     // Split Bregman applies K without the projection, so what it stores has no bound.
     let is_bounded = config.word("solver.method").is_none_or(|method| method != "split-bregman");
     let axes = scaled_axes(grid, settings.axes.as_deref());
-    let can_be_compact =
-        is_bounded && settings.isotropic && settings.smoothing == 0.0 && grid.components == 1 && axes.len() == 3;
+    let is_plain = settings.isotropic && settings.smoothing == 0.0 && settings.boundary == Boundary::Free;
+    let can_be_compact = is_bounded && is_plain && grid.components == 1 && axes.len() == 3;
     require!(
         can_be_compact || settings.compact != Some(true),
-        at format!("{key}.compact"), "needs isotropic TV of a real volume, with no smoothing, under any method but split-bregman"
+        at format!("{key}.compact"), "needs isotropic TV of a real volume, with no smoothing and a free boundary, under any method but split-bregman"
     );
     if settings.compact.unwrap_or(can_be_compact && grid.voxels() >= LARGE) {
         return Ok(Box::new(CompactTv::new(tv(grid, settings), [0, 1, 2].map(|axis| axes[axis].1))));
@@ -78,8 +89,14 @@ pub fn build<T: Real>(settings: &TvSettings, config: &Config, key: &str, grid: &
 
 /// The sum of sqrt(|D x|^2 + smoothing^2). Its dual holds one solution for each axis.
 fn tv(grid: &Grid, settings: &TvSettings) -> Stencil {
-    let rows = |(axis, factor)| {
-        (0..grid.components).map(move |channel| vec![Term { channel, operation: Operation::Forward(axis), factor }])
+    let rows = |(axis, factor): (usize, f64)| {
+        (0..grid.components).map(move |channel| match settings.boundary {
+            Boundary::Free => vec![Term { channel, operation: Operation::Forward(axis), factor }],
+            Boundary::Zero => vec![
+                Term { channel, operation: Operation::Identity, factor },
+                Term { channel, operation: Operation::Previous(axis), factor: -factor },
+            ],
+        })
     };
     let mut stencil = Stencil::new(settings.smoothing, 0);
     if settings.isotropic {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::Real;
 use crate::field::blur::gaussian_kernel;
 use crate::parallel::threads;
 use crate::simd::{update, vectorised};
@@ -15,7 +16,7 @@ pub struct Blur {
     /// How far each axis is padded.
     reach: Vec<usize>,
     /// Each kernel as (shift in the padded picture, weight).
-    stages: Vec<Vec<(isize, f32)>>,
+    stages: Vec<Vec<(isize, f64)>>,
 }
 
 impl Blur {
@@ -44,7 +45,7 @@ impl Blur {
                 .iter()
                 .enumerate()
                 .filter(|(_, weight)| **weight != 0.0)
-                .map(|(index, &weight)| (shift(index), weight as f32))
+                .map(|(index, &weight)| (shift(index), weight))
                 .collect()
         };
         Self { shape: shape.to_vec(), stages: kernels.iter().map(taps).collect(), reach }
@@ -52,7 +53,7 @@ impl Blur {
 
     /// The l2 norm of the whole kernel, if its stages act on different axes.
     pub fn norm(&self) -> f64 {
-        self.stages.iter().map(|taps| taps.iter().map(|tap| f64::from(tap.1).powi(2)).sum::<f64>().sqrt()).product()
+        self.stages.iter().map(|taps| taps.iter().map(|tap| tap.1.powi(2)).sum::<f64>().sqrt()).product()
     }
 
     /// For each entry of the padded box around `planes`: the pixel that it mirrors, and whether it
@@ -76,15 +77,15 @@ impl Blur {
         entries
     }
 
-    fn convolve(&self, mut values: Vec<f32>, sign: isize) -> Vec<f32> {
+    fn convolve<T: Real>(&self, mut values: Vec<T>, sign: isize) -> Vec<T> {
         for taps in &self.stages {
-            let mut out = vec![0.0; values.len()];
+            let mut out = vec![T::zero(); values.len()];
             threads::each_chunk(&mut out, |start, chunk| {
                 vectorised(
                     #[inline(always)]
                     || {
                         for &(shift, weight) in taps {
-                            let first = start as isize + sign * shift;
+                            let (first, weight) = (start as isize + sign * shift, T::of(weight));
                             let source = values.get(first.max(0) as usize..).unwrap_or_default();
                             let target = chunk.get_mut((-first).max(0) as usize..).unwrap_or_default();
                             let len = source.len().min(target.len());
@@ -99,16 +100,17 @@ impl Blur {
     }
 
     /// `out` is these planes of the blurred `x`.
-    pub fn forward(&self, x: &[f32], planes: Range<usize>, out: &mut [f32]) {
+    pub fn forward<T: Real>(&self, x: &[T], planes: Range<usize>, out: &mut [T]) {
         let entries = self.padded(planes);
         let blurred = self.convolve(entries.iter().map(|&(pixel, _)| x[pixel]).collect(), 1);
         let own = entries.iter().zip(blurred).filter(|((_, is_own), _)| *is_own);
         out.iter_mut().zip(own).for_each(|(out, (_, value))| *out = value);
     }
 
-    pub fn adjoint(&self, planes: Range<usize>, values: &[f32], out: &mut [f32]) {
+    pub fn adjoint<T: Real>(&self, planes: Range<usize>, values: &[T], out: &mut [T]) {
         let (entries, mut values) = (self.padded(planes), values.iter().copied());
-        let spread = entries.iter().map(|&(_, is_own)| if is_own { values.next().unwrap_or(0.0) } else { 0.0 });
+        let spread =
+            entries.iter().map(|&(_, is_own)| if is_own { values.next().unwrap_or_default() } else { T::zero() });
         entries.iter().zip(self.convolve(spread.collect(), -1)).for_each(|(&(pixel, _), value)| out[pixel] += value);
     }
 }

@@ -1,6 +1,7 @@
 //! Denoising and deblurring of signals, pictures and volumes. A block is a band of the first axis.
 
 mod blur;
+pub(super) mod boxcar;
 
 use std::ops::Range;
 use std::path::Path;
@@ -18,14 +19,16 @@ use crate::formats::{Array, ArraySpec};
 use crate::loss::scale::{ScaleRule, noise_along_rows};
 use crate::parallel::share;
 use crate::simd::{update, vectorised};
-use crate::{Result, require};
+use crate::{Real, Result, require};
 
 pub const REGISTRATION: Registration =
     Registration { name: "denoise", build, template, keys: Keys::of::<Settings>, own_keys: &[] };
 
 /// `data` as a start is the noisy picture itself.
-const BUILT_IN: [&str; 2] = ["data", "shepp-logan"];
+const BUILT_IN: [&str; 3] = ["data", "shepp-logan", boxcar::NAME];
 const MOST_BLOCKS: usize = 64;
+/// A block of a signal with fewer entries than this is mostly overhead.
+const SHORT: usize = 256;
 
 /// The `[problem]` table.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -36,6 +39,18 @@ struct Settings {
     /// A Gaussian's standard deviation in the spacing's unit, or a kernel centred on entry `len / 2` of each
     /// axis. The picture is mirrored at its edges.
     blur: Option<ArraySpec>,
+    /// The precision to solve in. Bilevel learning takes double.
+    precision: Precision,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Precision {
+    /// 32 bits.
+    #[default]
+    Single,
+    /// 64 bits.
+    Double,
 }
 
 /// The identity or a blur, by bands.
@@ -58,12 +73,12 @@ impl Bands {
     }
 }
 
-impl Linear<f32> for Bands {
+impl<T: Real> Linear<T> for Bands {
     fn is_identity(&self) -> bool {
         self.blur.is_none()
     }
 
-    fn forward(&mut self, x: &[f32], blocks: &[usize], batch: &mut [f32]) {
+    fn forward(&mut self, x: &[T], blocks: &[usize], batch: &mut [T]) {
         for (planes, place) in self.runs(blocks) {
             match &self.blur {
                 Some(blur) => blur.forward(x, planes, &mut batch[place]),
@@ -72,7 +87,7 @@ impl Linear<f32> for Bands {
         }
     }
 
-    fn adjoint(&mut self, blocks: &[usize], batch: &[f32], out: &mut [f32]) {
+    fn adjoint(&mut self, blocks: &[usize], batch: &[T], out: &mut [T]) {
         for (planes, place) in self.runs(blocks) {
             match &self.blur {
                 Some(blur) => blur.adjoint(planes, &batch[place], out),
@@ -118,8 +133,15 @@ fn blur(config: &Config, spec: &ArraySpec, grid: &Grid) -> Result<Blur> {
 }
 
 fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
+    let settings: Settings = setup.config.read_without("problem", &["kind"])?;
+    match settings.precision {
+        Precision::Single => build_in(setup, &settings).map(AnyProblem::Single),
+        Precision::Double => build_in(setup, &settings).map(AnyProblem::Double),
+    }
+}
+
+fn build_in<T: Real>(setup: &Setup<'_>, settings: &Settings) -> Result<Problem<T>> {
     let (config, comm) = (setup.config, setup.comm);
-    let settings: Settings = config.read_without("problem", &["kind"])?;
     let data = comm.agree(settings.data.as_ref().map(|spec| spec.open(config, "problem.data")).transpose())?;
     let shape = match &data {
         Some(data) => data.shape().to_vec(),
@@ -136,7 +158,10 @@ fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     let split_for = move |ranks: usize| if (2..=most_slabs).contains(&ranks) { Split::Slab } else { Split::Data };
     grid.split = setup.split.unwrap_or(split_for(comm.size()));
     require!(grid.split == Split::Data || comm.size() <= most_slabs, at "parallel.split", "slabs need no blur, and no fewer planes than ranks");
-    let (blocks, plane_len) = (shape[0].min(MOST_BLOCKS), grid.plane_len());
+    // A short signal is one block, unless subsets are to share it.
+    let is_short = shape.len() == 1 && !config.has("subsets.count");
+    let most_blocks = if is_short { shape[0].div_ceil(SHORT) } else { MOST_BLOCKS };
+    let (blocks, plane_len) = (shape[0].min(MOST_BLOCKS).min(most_blocks), grid.plane_len());
     let owners = (setup.deal)(blocks, 1)?;
     let (mut planes, mut pieces, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
     let held = if grid.split == Split::Slab { grid.slab() } else { 0..shape[0] };
@@ -154,7 +179,7 @@ fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
         data.as_ref().filter(|_| !setup.simulating).map_or(Ok(()), |data| read(data, &mut observed)).at("problem.data"),
     )?;
 
-    let kind = Denoise { blur_norm: blur.as_ref().map(Blur::norm) };
+    let kind = Denoise { seed: setup.seed, blur_norm: blur.as_ref().map(Blur::norm) };
     let mut problem =
         Problem::new(Model::linear(Bands { planes, plane_len, blur }, &Rc::new(grid), &layout), Data::new(observed));
     let description = &mut problem.description;
@@ -163,10 +188,10 @@ fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     description.white = data.and_then(|data| data.white);
     (description.data_shape, description.split_for) = (shape, Rc::new(split_for));
     problem.kind = Box::new(kind);
-    Ok(AnyProblem::Single(problem))
+    Ok(problem)
 }
 
-fn read(data: &Array, observed: &mut DataField<f32>) -> Result<()> {
+fn read<T: Real>(data: &Array, observed: &mut DataField<T>) -> Result<()> {
     let (mut region, plane_len) = (data.whole(), data.shape()[1..].iter().product::<usize>());
     for run in observed.runs() {
         region[0] = run.global / plane_len..(run.global + run.len) / plane_len;
@@ -176,44 +201,54 @@ fn read(data: &Array, observed: &mut DataField<f32>) -> Result<()> {
 }
 
 struct Denoise {
+    seed: u64,
     blur_norm: Option<f64>,
 }
 
-impl Kind<f32> for Denoise {
+impl<T: Real> Kind<T> for Denoise {
     fn knows(&self, name: &str) -> bool {
         BUILT_IN.contains(&name)
     }
 
-    fn phantom(&mut self, name: &str, x: &mut Field<f32>) -> Result<()> {
+    fn phantom(&mut self, name: &str, x: &mut Field<T>) -> Result<()> {
+        if name == boxcar::NAME {
+            return boxcar::draw(self.seed, x);
+        }
         require!(
             name == "shepp-logan" && x.grid().shape.len() > 1,
-            "the built-in phantom is shepp-logan, in two or three dimensions"
+            "the built-in phantom is shepp-logan, in two or three dimensions, or box"
         );
         phantom::draw(&phantom::shepp_logan(), x);
         Ok(())
     }
 
-    fn direct(&mut self, name: &str, model: &mut Model<f32>, fit: Fit<'_, f32>, x: &mut Field<f32>) -> Result<()> {
+    fn direct(&mut self, name: &str, model: &mut Model<T>, fit: Fit<'_, T>, x: &mut Field<T>) -> Result<()> {
         require!(name == "data", "denoise has no method `{name}`");
         let (observed, grid) = (&fit.data.observed, model.grid().clone());
         let first = if grid.split == Split::Slab { grid.slab().start * grid.plane_len() } else { 0 };
         model.distribute([], &[], Some(x), |_, [], _, out| {
             let out = out.unwrap_or_default();
             observed.runs().iter().for_each(|run| {
-                out[run.global - first..][..run.len].copy_from_slice(&observed.local()[run.local..][..run.len])
+                // An entry that is left out of the fit starts as its neighbour.
+                let mut last = T::zero();
+                for (out, value) in out[run.global - first..].iter_mut().zip(&observed.local()[run.local..][..run.len])
+                {
+                    last = if value.is_nan() { last } else { *value };
+                    *out = last;
+                }
             });
             Ok(())
         })
     }
 
-    fn suggest(&mut self, config: &Config, model: &mut Model<f32>, data: &Data<f32>) -> Result<ScaleRule> {
+    fn suggest(&mut self, config: &Config, model: &mut Model<T>, data: &Data<T>) -> Result<ScaleRule> {
         let grid = model.grid();
         // A signal is one row, so it is gathered first: it must not be cut where the ranks part.
         let is_robust = config.word("loss.kind").is_some_and(|loss| loss == "huber" || loss == "student-t");
-        let noise = if !is_robust && !config.wants_mild_regulariser() {
+        let noise = if !is_robust && !config.wants_mild_regulariser() && !config.has("auto_weight") {
             0.0
         } else if let [len] = grid.shape[..] {
-            let mut signal = vec![0.0; len];
+            let mut signal = vec![T::zero(); len];
             data.observed.runs().iter().for_each(|run| {
                 signal[run.global..][..run.len].copy_from_slice(&data.observed.local()[run.local..][..run.len])
             });

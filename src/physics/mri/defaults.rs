@@ -60,7 +60,7 @@ pub fn suggest(
 ) -> ScaleRule {
     let loss = config.word("loss.kind").unwrap_or("least-squares".into());
     let mut rule = ScaleRule::default();
-    if config.wants_mild_regulariser() || loss != "least-squares" {
+    if config.wants_mild_regulariser() || loss != "least-squares" || config.has("auto_weight") {
         let (noise, weight) = noise_and_weight(encodings, data);
         let noise = hints.noise.map_or(noise, |measured| measured.min(noise));
         rule.noise = noise;

@@ -12,10 +12,12 @@ use crate::config::Config;
 use crate::field::{Data, Field, Split};
 use crate::formats::{self, Image, cfl, h5};
 use crate::loss::scale::ScaleRule;
+use crate::physics::denoise::boxcar;
 use crate::physics::{Attachment, Contents, Fit, Kind, Model, phantom};
 use crate::{Result, require};
 
 pub struct Mri {
+    pub seed: u64,
     /// This rank's frames, each with its density compensation.
     pub frames: Vec<(Arc<Encoding>, Areas)>,
     pub is_stack: bool,
@@ -62,6 +64,9 @@ impl Kind<f32> for Mri {
 
     /// Shepp and Logan's head, with a smooth phase as a real image has.
     fn phantom(&mut self, name: &str, x: &mut Field<f32>) -> Result<()> {
+        if name == boxcar::NAME {
+            return boxcar::draw(self.seed, x);
+        }
         require!(phantom::NAMES.contains(&name), "`{name}` is not a built-in phantom");
         phantom::draw(&phantom::shepp_logan(), x);
         let ([_, rows, columns], len) = (self.frames[0].0.shape, x.grid().local_voxels());

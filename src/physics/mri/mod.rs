@@ -16,6 +16,7 @@ mod sampling;
 mod scan;
 pub mod sense;
 mod settings;
+mod signal;
 mod template;
 mod toeplitz;
 pub mod wide;
@@ -25,6 +26,7 @@ use std::rc::Rc;
 use self::prepare::{Prepared, Preparer};
 use self::scan::Scan;
 use self::settings::Settings;
+use super::denoise::boxcar;
 use super::{AnyProblem, Description, Model, Problem, Registration, Setup};
 use crate::config::{Keys, PerAxis};
 use crate::field::{Data, DataField, DataLayout, Field, Grid, Split};
@@ -36,7 +38,7 @@ pub const REGISTRATION: Registration =
     Registration { name: "mri", build, template: template::write, keys: Keys::of::<settings::Settings>, own_keys: &[] };
 
 /// Words that are not file names.
-const BUILT_IN: [&str; 3] = ["zero-filled", "coil-combined", "shepp-logan"];
+const BUILT_IN: [&str; 4] = ["zero-filled", "coil-combined", "shepp-logan", boxcar::NAME];
 const BUILT_IN_MAPS: [&str; 2] = ["espirit", "birdcage"];
 
 /// An image's shape as (z, y, x).
@@ -56,6 +58,9 @@ fn best_split(frames: usize, ranks: usize) -> Split {
 fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     let (config, comm) = (setup.config, setup.comm);
     let mut settings = Settings::read(config)?;
+    if let Some(problem) = comm.agree(signal::build(setup, &settings))? {
+        return Ok(AnyProblem::Double(problem));
+    }
     let scan =
         comm.agree(setup.solution_shape(&BUILT_IN).and_then(|shape| Scan::open(config, &settings, shape.as_deref())))?;
     complete(&mut settings, &scan)?;
@@ -65,7 +70,7 @@ fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     let holds: Vec<_> = (setup.deal)(coils, 1)?.into_iter().map(|owner| is_slab || owner == comm.rank()).collect();
     let held = if is_slab { grid.slab() } else { 0..scan.frames };
     // Only the samples are kept, unless the user is to see the data as an array.
-    let is_dense = setup.simulating || config.has("loss.weights");
+    let is_dense = setup.simulating || config.has("loss.weights") || settings.dense;
     let mut preparer = comm.agree(Preparer::new(setup, &settings, &scan, &holds, is_dense))?;
     let mut prepared: Vec<_> = comm.agree(held.clone().map(|frame| preparer.frame(frame)).collect())?;
 
@@ -107,6 +112,7 @@ fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     let gain = comm.max(prepared.iter().map(|own| f64::from(own.gain)).fold(0.0, f64::max));
     let frames = prepared.into_iter().map(|own| (own.frame.encoding, own.areas)).collect();
     problem.kind = Box::new(kind::Mri {
+        seed: setup.seed,
         frames,
         is_stack,
         reference,

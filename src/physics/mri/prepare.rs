@@ -255,7 +255,7 @@ impl<'a> Preparer<'a> {
 }
 
 /// A real, non-negative array stretched to a shape by NumPy's rule.
-fn broadcast(array: &Array, shape: &[usize]) -> Result<Vec<f32>> {
+pub fn broadcast(array: &Array, shape: &[usize]) -> Result<Vec<f32>> {
     require!(!shape.is_empty(), "the readouts of this file have no fixed shape; use loss.weights");
     let values = read_complex(array, &[])?;
     require!(

@@ -77,6 +77,8 @@ pub struct Settings {
     pub density_weighting: bool,
     /// Off the grid, applies A'WA as a convolution wherever a solver asks for least squares' curvature.
     pub toeplitz: bool,
+    /// Keeps the data as whole grids, with the unsampled points left out of the fit, as learning a pattern does.
+    pub dense: bool,
 }
 
 impl Default for Settings {
@@ -100,6 +102,7 @@ impl Default for Settings {
             nufft_tolerance: ACCURACIES[0].1,
             density_weighting: false,
             toeplitz: true,
+            dense: false,
         }
     }
 }

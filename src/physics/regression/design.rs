@@ -79,13 +79,16 @@ impl Design {
     }
 
     fn pull_back(&self, run: &Run, scores: &[f64], out: &mut [f64]) {
-        self.matrix.add_transposed(run.rows.clone(), self.outputs, scores, out);
-        if self.has_intercept {
-            let scores = &scores[..run.rows.len() * self.outputs];
-            for (output, sum) in out[self.matrix.columns() * self.outputs..].iter_mut().enumerate() {
-                *sum += scores.iter().skip(output).step_by(self.outputs).sum::<f64>();
-            }
-        }
+        let len = (self.matrix.columns() + usize::from(self.has_intercept)) * self.outputs;
+        pull_back(&self.matrix, run.rows.clone(), self.outputs, scores, &mut out[..len]);
+    }
+}
+
+/// Adds the transpose of [`score`] to `out`.
+pub fn pull_back(matrix: &Matrix, rows: Range<usize>, outputs: usize, scores: &[f64], out: &mut [f64]) {
+    matrix.add_transposed(rows.clone(), outputs, scores, out);
+    for (output, sum) in out[matrix.columns() * outputs..].iter_mut().enumerate() {
+        *sum += scores[..rows.len() * outputs].iter().skip(output).step_by(outputs).sum::<f64>();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::dataset::Features;
 use super::defaults::{l2_weight, suggest_l2, suggest_solver};
-use super::design::score;
+use super::design::{pull_back, score};
 use super::matrix::Matrix;
 use super::targets::Target;
 use crate::Result;
@@ -36,6 +36,16 @@ pub fn held_out(scores: Vec<(String, f64)>) -> Vec<(String, f64)> {
     scores.into_iter().map(|(name, value)| (format!("test_{name}"), value)).collect()
 }
 
+impl Regression {
+    /// The scores of this rank's held-out rows. Collective.
+    fn test_scores(&self, x: &Field<f64>) -> Vec<f64> {
+        let Some((matrix, codes)) = &self.test else { return Vec::new() };
+        let mut scores = vec![0.0; codes.len() * self.target.outputs()];
+        score(matrix, 0..codes.len(), self.target.outputs(), &everywhere(x), &mut scores);
+        scores
+    }
+}
+
 impl Kind<f64> for Regression {
     fn suggest(&mut self, config: &Config, model: &mut Model<f64>, _: &Data<f64>) -> Result<ScaleRule> {
         let is_numeric = self.target.classes().is_empty();
@@ -53,10 +63,20 @@ impl Kind<f64> for Regression {
     }
 
     fn metrics(&mut self, x: &Field<f64>) -> Result<Vec<(String, f64)>> {
-        let Some((matrix, codes)) = &self.test else { return Ok(Vec::new()) };
-        let mut scores = vec![0.0; codes.len() * self.target.outputs()];
-        score(matrix, 0..codes.len(), self.target.outputs(), &everywhere(x), &mut scores);
-        Ok(held_out(self.target.judge(scores, codes, &x.grid().comm)))
+        let Some((_, codes)) = &self.test else { return Ok(Vec::new()) };
+        Ok(held_out(self.target.judge(self.test_scores(x), codes, &x.grid().comm)))
+    }
+
+    fn validation(&mut self, x: &Field<f64>, gradient: Option<&mut Field<f64>>) -> Option<Vec<f64>> {
+        let ((matrix, codes), mut scores) = (self.test.as_ref()?, self.test_scores(x));
+        let residuals = self.target.residuals(&mut scores, codes);
+        if let Some(gradient) = gradient {
+            let mut whole = vec![0.0; x.grid().voxels()];
+            pull_back(matrix, 0..codes.len(), self.target.outputs(), &scores, &mut whole);
+            x.grid().comm.sum_to_root(&mut whole);
+            gradient.unknowns_mut().iter_mut().zip(whole).for_each(|(out, value)| *out = value);
+        }
+        Some(residuals)
     }
 
     fn attachments(&mut self, _: &mut Model<f64>, _: Fit<'_, f64>, _: &Field<f64>) -> Result<Vec<Attachment>> {

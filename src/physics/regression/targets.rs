@@ -148,6 +148,25 @@ impl Target {
         scores
     }
 
+    /// A residual for each row: its error, or the root of its log loss. The scores are overwritten with the
+    /// derivative of the residuals' squares.
+    pub fn residuals(&self, scores: &mut [f64], codes: &[f64]) -> Vec<f64> {
+        let (probabilities, classes) = (self.probabilities(scores.to_vec()), self.classes().len());
+        let residual = |(row, (scores, &code)): (usize, (&mut [f64], &f64))| {
+            if let Self::Number = self {
+                let error = scores[0] - code;
+                scores[0] = 2.0 * error;
+                return error;
+            }
+            let (own, first) = (&probabilities[row * classes..][..classes], classes - scores.len());
+            for (class, score) in (first..).zip(scores) {
+                *score = own[class] - f64::from(class == code as usize);
+            }
+            (-own[code as usize].clamp(f64::MIN_POSITIVE, 1.0).ln()).sqrt()
+        };
+        scores.chunks_mut(self.outputs()).zip(codes).enumerate().map(residual).collect()
+    }
+
     /// Scores of predictions against their codes, over all ranks. Collective.
     pub fn judge(&self, mut scores: Vec<f64>, codes: &[f64], comm: &Comm) -> Vec<(String, f64)> {
         let rows = comm.sum(codes.len() as f64);
