@@ -10,6 +10,8 @@ pub mod cli;
 
 pub mod schema;
 
+pub mod tune;
+
 pub mod job;
 
 pub mod report;

@@ -10,6 +10,7 @@ mod run;
 mod schema;
 mod simulate;
 mod sweep;
+mod tune;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -45,6 +46,8 @@ enum Command {
     Check(check::Arguments),
     /// Run every combination of some values, into STEM.sweep/
     Sweep(sweep::Arguments),
+    /// Learn parameters from examples, into STEM.tune.h5 and STEM.tuned.toml
+    Tune(tune::Arguments),
     /// Draw results as one HTML page, or as a PNG
     Report(report::Arguments),
     /// Apply a fitted regression or CRF to new data
@@ -103,7 +106,7 @@ pub fn main() -> ExitCode {
     let started = Instant::now();
     let parsed = Cli::try_parse();
     // Before MPI starts, so that an early signal already means "checkpoint" and not "die".
-    let signalled = matches!(parsed, Ok(Cli { command: Command::Run(_) | Command::Sweep(_) }))
+    let signalled = matches!(parsed, Ok(Cli { command: Command::Run(_) | Command::Sweep(_) | Command::Tune(_) }))
         .then(progress::catch_signals)
         .unwrap_or_default();
     let world = World::join();
@@ -127,6 +130,7 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => arguments.execute(&comm, started, signalled),
         Command::Simulate(arguments) => arguments.execute(&comm),
         Command::Sweep(arguments) => arguments.execute(&comm, started, signalled),
+        Command::Tune(arguments) => arguments.execute(&comm, started, signalled),
         Command::Check(arguments) => arguments.execute(&comm),
         Command::Report(arguments) => arguments.execute(&comm),
         Command::Apply(arguments) => arguments.execute(&comm),

@@ -1,6 +1,7 @@
 //! From a problem and a config to a job that is ready to step.
 
 use super::Settings;
+use super::auto_weight::{Automatic, FIRST_GUESS};
 use super::convergence::Convergence;
 use super::monitor::Monitor;
 use super::scale_fit::ScaleFit;
@@ -11,7 +12,7 @@ use crate::estimator::SubsetSettings;
 use crate::field::{Data, DataField, Field, Ledger, State};
 use crate::formats::ArraySpec;
 use crate::loss::{LossKind, LossSettings};
-use crate::objective::{Bounds, DataTerm, Objective, Penalty};
+use crate::objective::{Bounds, DataTerm, Objective, Penalty, Term};
 use crate::physics::{Description, Kind, Problem};
 use crate::regulariser::{Regulariser, RegulariserSettings, Weight};
 use crate::solver::{self, Method, Solver, SolverSettings};
@@ -32,9 +33,9 @@ pub struct Job<T> {
     pub objective: Objective<T>,
     pub solver: Box<dyn Solver<T>>,
     pub description: Description,
-    pub(super) kind: Box<dyn Kind<T>>,
-    pub(super) config: Config,
-    pub(super) settings: Settings,
+    pub kind: Box<dyn Kind<T>>,
+    pub(crate) config: Config,
+    pub(crate) settings: Settings,
     pub(super) method: Method,
     pub(super) position: Position,
     pub(super) scale_fit: Option<ScaleFit>,
@@ -42,17 +43,26 @@ pub struct Job<T> {
     pub(super) monitor: Monitor<T>,
     /// The start, if assembling the job has already made it.
     initial: Option<Field<T>>,
+    pub(super) automatic: Automatic,
 }
 
 impl<T: Real> Job<T> {
     /// Makes every automatic choice and records it in the job's copy of the config. The solver has
     /// no memory until [`Job::start`]. Collective.
-    pub fn new(config: &Config, mut problem: Problem<T>) -> Result<Self> {
+    pub fn new(config: &Config, problem: Problem<T>) -> Result<Self> {
+        Self::with_reference(config, problem).map(|(job, _)| job)
+    }
+
+    /// As [`Job::new`], and what its solution is compared with.
+    pub fn with_reference(config: &Config, mut problem: Problem<T>) -> Result<(Self, Option<Field<T>>)> {
         let settings = Settings::read(config)?;
         let simulation = settings.simulate.as_ref().filter(|_| settings.stands_in_for_data(config));
         let truth = simulation.map(|simulation| simulation.fill(config, settings.seed, &mut problem)).transpose()?;
         let Problem { mut model, mut data, loss, description, mut kind } = problem;
         apply_weights(config, &description, &mut data)?;
+        if RegulariserSettings::read_all(config)?.iter().any(|regulariser| matches!(regulariser.weight, Weight::Auto)) {
+            config.record("auto_weight", &settings.auto_weight);
+        }
         let rule = kind.suggest(config, &mut model, &data)?;
 
         let settings = Settings::read(config)?;
@@ -75,17 +85,21 @@ impl<T: Real> Job<T> {
             made: None,
         };
         objective.penalty.bounds = start.bounds(&settings, &mut objective)?;
+        let mut automatic = Automatic { terms: Vec::new(), noise: rule.noise };
         for regulariser in RegulariserSettings::read_all(config)? {
             require!(start.direct.is_none(), at regulariser.key, "a direct method takes no regulariser; use it as solution.initial instead");
             let built = regulariser.build(config, &grid, objective.penalty.channels())?;
+            let is_quadratic = matches!(built, Regulariser::L2);
             let weight = match regulariser.weight {
                 Weight::Absolute(weight) => weight,
-                Weight::Relative(fraction) => {
-                    fraction * start.unit_weight(&mut objective, matches!(built, Regulariser::L2))?
-                }
+                Weight::Relative(fraction) => fraction * start.unit_weight(&mut objective, is_quadratic)?,
+                Weight::Auto => FIRST_GUESS * start.unit_weight(&mut objective, is_quadratic)?,
             };
             config.remove(&format!("{}.relative_weight", regulariser.key));
-            config.record(&format!("{}.weight", regulariser.key), weight);
+            match regulariser.weight {
+                Weight::Auto => automatic.terms.push(objective.penalty.terms.len()),
+                _ => config.record(&format!("{}.weight", regulariser.key), weight),
+            }
             objective.penalty.add(&regulariser.name, weight, built);
         }
         config.default("regulariser", [0; 0]);
@@ -100,14 +114,16 @@ impl<T: Real> Job<T> {
 
         let scale_fit =
             (loss_settings.has_automatic_scale() && objective.data.loss.scale().is_some()).then(|| ScaleFit::new(rule));
-        let monitor = Monitor::new(config, &settings, &grid, truth.or_else(|| kind.reference()))?;
+        let given = settings.solution.reference.as_ref().map(|spec| spec.field(config, "solution.reference", &grid));
+        let reference = given.transpose()?.or(truth).or_else(|| kind.reference());
+        let monitor = Monitor::new(config, &settings, &grid, reference.as_ref())?;
         config.record("seed", settings.seed);
         config.record("stop", &settings.stop);
         config.record("output", &settings.output);
         config.record("parallel.split", grid.split);
         config.record("parallel.threads", crate::parallel::threads::count());
         let (position, convergence) = Default::default();
-        Ok(Self {
+        let job = Self {
             objective,
             solver,
             description,
@@ -120,21 +136,37 @@ impl<T: Real> Job<T> {
             convergence,
             monitor,
             initial,
-        })
+            automatic,
+        };
+        Ok((job, reference))
     }
 
-    /// Gives the solver its memory and its initial solution, and starts the first stage. Collective.
+    /// Chooses any automatic weights, gives the solver its memory and its initial solution, and starts the
+    /// first stage. Collective.
     pub fn start(&mut self) -> Result<()> {
+        if !self.automatic.terms.is_empty() {
+            self.choose_weights()?;
+        }
+        self.begin(None)
+    }
+
+    /// Starts the first stage from this rank's share of `unknowns`, or else from the config's start. Collective.
+    pub fn begin(&mut self, unknowns: Option<&[T]>) -> Result<()> {
         let direct = Some(self.method).filter(|method| method.is_direct());
         let mut start = Start { config: &self.config, kind: &mut *self.kind, direct, made: self.initial.take() };
-        let initial = start.take(&mut self.objective)?;
+        let initial = unknowns.is_none().then(|| start.take(&mut self.objective)).transpose()?;
         Ledger::of(self).allocate();
         let x = self.solver.point_mut();
-        x.unknowns_mut().copy_from_slice(initial.local());
+        x.unknowns_mut().copy_from_slice(initial.as_ref().map(Field::local).or(unknowns).unwrap_or_default());
         drop(initial);
         self.objective.penalty.bounds.project(x);
         self.monitor.keep_start(x);
         self.begin_stage(0)
+    }
+
+    /// Drops a start that was made from data that have since changed.
+    pub(super) fn discard_start(&mut self) {
+        self.initial = None;
     }
 
     /// What the log says of the solver.
@@ -142,8 +174,11 @@ impl<T: Real> Job<T> {
         let grid = self.objective.data.model.grid();
         let word = |key: &str| self.config.word(key).unwrap_or_default();
         let mut lines = self.description.summary.clone();
-        let terms: String =
-            self.objective.penalty.terms.iter().map(|term| format!(" + {:.3e} {}", term.weight, term.name)).collect();
+        let term = |(index, term): (usize, &Term<T>)| match self.automatic.terms.contains(&index) {
+            true => format!(" + auto {}", term.name),
+            false => format!(" + {:.3e} {}", term.weight, term.name),
+        };
+        let terms: String = self.objective.penalty.terms.iter().enumerate().map(term).collect();
         let Bounds { lower, upper, .. } = self.objective.penalty.bounds;
         let bounds =
             if lower.is_finite() || upper.is_finite() { format!(", within [{lower}, {upper}]") } else { String::new() };

@@ -51,7 +51,7 @@ pub fn pieces<T>(runs: Vec<Run>, values: &[T]) -> impl Iterator<Item = (usize, &
         .flat_map(move |run| (run.global..).step_by(PIECE).zip(values[run.local..][..run.len].chunks(PIECE)))
 }
 
-fn save_spread<T: Real>(
+pub fn save_spread<T: Real>(
     group: Option<&Group>,
     comm: &Comm,
     name: &str,
@@ -87,7 +87,7 @@ pub fn save<T: Real>(ledger: Ledger<'_, T>, group: Option<&Group>, comm: &Comm) 
     comm.agree(outcome)
 }
 
-fn load_spread<T: Real>(dataset: &Dataset, len: usize, runs: Vec<Run>, values: &mut [T]) -> Result<()> {
+pub fn load_spread<T: Real>(dataset: &Dataset, len: usize, runs: Vec<Run>, values: &mut [T]) -> Result<()> {
     require!(dataset.size() == len, "{} has {} entries, where this run needs {len}", dataset.name(), dataset.size());
     for run in runs {
         for (start, piece) in (run.global..).step_by(PIECE).zip(values[run.local..][..run.len].chunks_mut(PIECE)) {

@@ -1,17 +1,20 @@
 //! A config becomes a problem and a solver, and one loop runs them: stop, record, checkpoint.
 
 mod assemble;
+mod auto_weight;
 mod check;
-mod checkpoint;
+pub(crate) mod checkpoint;
 mod convergence;
 mod drive;
 
-mod identity;
+mod held_out;
+pub(crate) mod identity;
 mod memory;
-mod metrics;
+pub(crate) mod metrics;
 mod monitor;
-mod output;
-mod result_file;
+pub(crate) mod output;
+pub(crate) mod result_file;
+mod reuse;
 mod run;
 mod scale_fit;
 mod settings;
@@ -23,11 +26,15 @@ pub mod sweep;
 
 pub use crate::formats::history::History;
 pub use assemble::Job;
+pub use auto_weight::AutoWeightSettings;
 pub use check::{Derivatives, Findings, check};
 pub use drive::{Observer, Quiet, StopReason};
+pub use held_out::HeldOut;
 pub use output::Replace;
+pub use reuse::Blank;
+pub(crate) use run::refusal;
 pub use run::{Options, Outcome, run, run_with};
-pub use settings::{OutputSettings, ParallelSettings, Settings, StopSettings, registered};
+pub use settings::{Interval, OutputSettings, ParallelSettings, Settings, StopSettings, registered};
 pub use simulate::{SimulateSettings, simulate};
 pub use ssim::ssim;
 pub use sweep::Sweep;

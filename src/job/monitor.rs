@@ -49,15 +49,8 @@ pub fn preview<T: Real>(grid: &Grid, picture: impl Iterator<Item = T>) -> Vec<f6
 }
 
 impl<T: Real> Monitor<T> {
-    /// `truth` is what the data were simulated from, if they were.
-    pub fn new(config: &Config, settings: &Settings, grid: &Rc<Grid>, truth: Option<Field<T>>) -> Result<Self> {
-        let given = settings
-            .solution
-            .reference
-            .as_ref()
-            .map(|spec| spec.field(config, "solution.reference", grid))
-            .transpose()?;
-        let reference = given.or(truth).map(|reference| picture(&reference));
+    pub fn new(config: &Config, settings: &Settings, grid: &Rc<Grid>, reference: Option<&Field<T>>) -> Result<Self> {
+        let reference = reference.map(picture);
         let output = &settings.output;
         let metrics = output.metrics.clone().unwrap_or_else(|| match (&reference, output.regions.is_empty()) {
             (Some(_), _) => vec![Metric::Error, Metric::Psnr, Metric::Ssim],

@@ -59,7 +59,7 @@ pub fn run_with(
 }
 
 /// The refusal to replace a file, for a reason that follows its name.
-pub(super) fn refusal(output: &Output, reason: &str) -> Error {
+pub(crate) fn refusal(output: &Output, reason: &str) -> Error {
     Error::input(format!("{} {reason}. Pass --overwrite to replace it, or set output.file", output.path.display()))
 }
 

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::auto_weight::AutoWeightSettings;
 use super::simulate::SimulateSettings;
 use crate::config::{Config, Duration, positive};
 use crate::error::Blame;
@@ -115,6 +116,8 @@ pub struct Settings {
     pub stop: StopSettings,
     pub parallel: ParallelSettings,
     pub output: OutputSettings,
+    pub auto_weight: AutoWeightSettings,
+    tune: IgnoredAny,
 }
 
 impl Settings {
@@ -125,6 +128,7 @@ impl Settings {
         SolverSettings::read(config)?;
         RegulariserSettings::read_all(config)?;
         settings.simulate.as_ref().map(SimulateSettings::validate).transpose()?;
+        settings.auto_weight.validate()?;
         let Self { stop, output, solution, .. } = &settings;
         require!(stop.passes >= 0.0, at "stop.passes", "must not be negative");
         require!(stop.tolerance >= 0.0, at "stop.tolerance", "must not be negative");

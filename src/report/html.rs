@@ -38,19 +38,20 @@ fn panels(panels: &[Panel]) -> Result<String> {
 
 pub fn page(results: &[Summary], plots: &[Panel]) -> Result<String> {
     let title = escape(if let [only] = results { &only.label } else { "Comparison" });
-    let mut columns = vec!["passes", "seconds", "objective"];
-    columns.extend(
-        ["error", "psnr", "ssim"]
-            .into_iter()
-            .filter(|name| results.iter().any(|result| result.history.column(name).is_some())),
-    );
+    let columns: Vec<_> = ["passes", "seconds", "objective", "error", "psnr", "ssim"]
+        .into_iter()
+        .filter(|name| results.iter().any(|result| result.history.column(name).is_some()))
+        .collect();
     let row = |result: &Summary| {
         let numbers = columns.iter().map(|name| result.history.last(name).map_or(String::new(), short));
         [result.label.clone(), result.stop_reason.clone(), short(result.ranks)].into_iter().chain(numbers).collect()
     };
     let mut body = table(&[&["result", "stopped", "ranks"], &columns[..]].concat(), results.iter().map(row));
-    for result in results.iter().filter(|result| !result.pictures.is_empty()) {
-        body += &format!("<h2>{}</h2>\n{}", escape(&result.name), panels(&result.pictures)?);
+    for result in results.iter().filter(|result| !result.pictures.is_empty() || result.tuning.is_some()) {
+        let best = result.tuning.as_ref().map_or(String::new(), |tuning| {
+            table(&["best trial", "value"], tuning.best.iter().map(|(name, value)| vec![name.clone(), short(*value)]))
+        });
+        body += &format!("<h2>{}</h2>\n{best}{}", escape(&result.name), panels(&result.pictures)?);
     }
     if !plots.is_empty() {
         body += &format!("<h2>Convergence</h2>\n{}", panels(plots)?);
@@ -60,7 +61,11 @@ pub fn page(results: &[Summary], plots: &[Panel]) -> Result<String> {
         let phases = result.timing.iter().map(|(phase, [seconds, calls, imbalance])| {
             vec![phase.clone(), short(*seconds), calls.to_string(), format!("{:.0} %", 100.0 * imbalance)]
         });
-        let timing = table(&["phase", "seconds", "calls", "imbalance"], phases);
+        let timing = if result.timing.is_empty() {
+            String::new()
+        } else {
+            table(&["phase", "seconds", "calls", "imbalance"], phases)
+        };
         let open = if results.len() == 1 { " open" } else { "" };
         body += &format!(
             "<details{open}><summary>{}</summary>\n{timing}<pre>{}</pre></details>\n",

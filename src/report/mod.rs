@@ -1,11 +1,14 @@
 //! Pictures and plots of results, as one HTML page or one PNG.
 
 mod html;
+mod landscape;
 mod panel;
 mod result;
+mod tuning;
 
 use std::path::{Path, PathBuf};
 
+pub use self::panel::short;
 use self::panel::{Curves, Panel};
 use self::result::Summary;
 use crate::error::InFile;
@@ -31,6 +34,19 @@ pub fn write(results: &[PathBuf], path: &Path) -> Result<()> {
     std::fs::write(path, bytes).writing(path)
 }
 
+/// The tunings' best scores against their work, with one plot for each metric.
+fn progress(results: &[Summary]) -> Vec<Panel> {
+    let mut plots: Vec<Curves> = Vec::new();
+    for (result, tuning) in results.iter().filter_map(|result| Some((result, result.tuning.as_ref()?))) {
+        let (title, line) = (format!("best {} so far", tuning.metric), (result.label.clone(), tuning.progress.clone()));
+        match plots.iter_mut().find(|plot| plot.title == title) {
+            Some(plot) => plot.lines.push(line),
+            None => plots.push(Curves { title, axis: "inner iterations".into(), lines: vec![line] }),
+        }
+    }
+    plots.into_iter().map(Panel::Curves).collect()
+}
+
 /// Each column of the histories against passes, and the objective and the error against seconds.
 fn plots(results: &[Summary]) -> Vec<Panel> {
     let mut names: Vec<&str> = Vec::new();
@@ -39,7 +55,7 @@ fn plots(results: &[Summary]) -> Vec<Panel> {
             names.push(name);
         }
     }
-    let mut plots = Vec::new();
+    let mut plots = progress(results);
     for name in names {
         let axes = if matches!(name, "objective" | "error") { &["passes", "seconds"][..] } else { &["passes"] };
         for axis in axes {

@@ -4,12 +4,13 @@ use plotters::coord::Shift;
 use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
 use plotters::prelude::*;
 
+use super::landscape::Landscape;
 use crate::formats::png;
 use crate::{Error, Result};
 
 const SIZE: (u32, u32) = (760, 680);
-const TITLE: (&str, u32) = ("sans-serif", 28);
-const LABEL: (&str, u32) = ("sans-serif", 20);
+pub(super) const TITLE: (&str, u32) = ("sans-serif", 28);
+pub(super) const LABEL: (&str, u32) = ("sans-serif", 20);
 /// Paul Tol's bright and muted colours, which people with colour blindness can tell apart.
 const COLOURS: [RGBColor; 8] = [
     RGBColor(68, 119, 170),
@@ -22,12 +23,13 @@ const COLOURS: [RGBColor; 8] = [
     RGBColor(120, 120, 120),
 ];
 
-type Area<'a> = DrawingArea<BitMapBackend<'a>, Shift>;
-type Drawn = Result<(), Box<dyn std::error::Error>>;
+pub(super) type Area<'a> = DrawingArea<BitMapBackend<'a>, Shift>;
+pub(super) type Drawn = Result<(), Box<dyn std::error::Error>>;
 
 pub enum Panel {
     Picture(Picture),
     Curves(Curves),
+    Landscape(Landscape),
 }
 
 pub struct Picture {
@@ -110,15 +112,25 @@ impl Picture {
             &BitMapElement::with_owned_buffer((left, top), (width as u32, height as u32), bytes)
                 .ok_or("the picture is empty")?,
         )?;
-        let (bar, (low, high), height) = (left + width as i32 + 8, self.window, height as i32);
-        for y in 0..height {
-            let [red, green, blue] = self.colour(high + (low - high) * f64::from(y) / f64::from(height));
-            area.draw(&Rectangle::new([(bar, top + y), (bar + 14, top + y + 1)], RGBColor(red, green, blue).filled()))?;
-        }
-        area.draw(&Rectangle::new([(bar, top), (bar + 14, top + height)], BLACK.mix(0.4)))?;
-        area.draw(&Text::new(short(high), (bar + 20, top), LABEL))?;
-        Ok(area.draw(&Text::new(short(low), (bar + 20, top + height - 20), LABEL))?)
+        colour_bar(&area, (left + width as i32 + 8, top), height as i32, self.window, &|value| self.colour(value))
     }
+}
+
+/// A bar from the window's second value at the top to its first at the bottom.
+pub(super) fn colour_bar(
+    area: &Area<'_>,
+    (bar, top): (i32, i32),
+    height: i32,
+    (low, high): (f64, f64),
+    colour: &dyn Fn(f64) -> [u8; 3],
+) -> Drawn {
+    for y in 0..height {
+        let [red, green, blue] = colour(high + (low - high) * f64::from(y) / f64::from(height));
+        area.draw(&Rectangle::new([(bar, top + y), (bar + 14, top + y + 1)], RGBColor(red, green, blue).filled()))?;
+    }
+    area.draw(&Rectangle::new([(bar, top), (bar + 14, top + height)], BLACK.mix(0.4)))?;
+    area.draw(&Text::new(short(high), (bar + 20, top), LABEL))?;
+    Ok(area.draw(&Text::new(short(low), (bar + 20, top + height - 20), LABEL))?)
 }
 
 impl Curves {
@@ -177,12 +189,16 @@ impl Curves {
 
 impl Panel {
     pub fn title(&self) -> &str {
-        let (Self::Picture(Picture { title, .. }) | Self::Curves(Curves { title, .. })) = self;
+        let (Self::Picture(Picture { title, .. })
+        | Self::Curves(Curves { title, .. })
+        | Self::Landscape(Landscape { title, .. })) = self;
         title
     }
 
     pub fn title_mut(&mut self) -> &mut String {
-        let (Self::Picture(Picture { title, .. }) | Self::Curves(Curves { title, .. })) = self;
+        let (Self::Picture(Picture { title, .. })
+        | Self::Curves(Curves { title, .. })
+        | Self::Landscape(Landscape { title, .. })) = self;
         title
     }
 }
@@ -200,6 +216,7 @@ pub fn sheet(panels: &[&Panel]) -> Result<Vec<u8>> {
         panels.iter().zip(root.split_evenly((rows, columns))).try_for_each(|(panel, area)| match panel {
             Panel::Picture(picture) => picture.draw(&area),
             Panel::Curves(curves) => curves.draw(&area),
+            Panel::Landscape(landscape) => landscape.draw(&area),
         })
     };
     draw().map_err(Error::run)?;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::panel::{Curves, Panel, Picture};
+use super::tuning::{self, Tuning};
 use crate::error::InFile;
 use crate::formats::history::{FORMAT_VERSION, History};
 use crate::formats::{Array, h5};
@@ -19,6 +20,8 @@ pub struct Summary {
     /// Each phase's name, and its seconds, calls and imbalance.
     pub timing: Vec<(String, [f64; 3])>,
     pub pictures: Vec<Panel>,
+    /// What the file holds in place of a history, if `tune` wrote it.
+    pub tuning: Option<Tuning>,
 }
 
 impl Summary {
@@ -27,8 +30,8 @@ impl Summary {
         let file = h5::open(path)?;
         let text = |name: &str| h5::text_attribute(&file, name).unwrap_or_default();
         require!(
-            file.link_exists("history") && !text("stop_reason").is_empty(),
-            "{} is not a result of `resolvent run`",
+            (file.link_exists("history") || file.link_exists("trials")) && !text("stop_reason").is_empty(),
+            "{} is not a result of `resolvent run` or `resolvent tune`",
             path.display()
         );
         require!(
@@ -38,20 +41,31 @@ impl Summary {
         );
         let name = path.display().to_string();
         let read = || -> Result<Self> {
-            let columns = ["seconds", "calls", "imbalance"]
-                .map(|name| file.dataset(&format!("timing/{name}"))?.read_raw::<f64>());
-            let [seconds, calls, imbalance] = columns;
-            let rows = seconds?.into_iter().zip(calls?).zip(imbalance?).map(|((a, b), c)| [a, b, c]);
-            Ok(Self {
+            let mut summary = Self {
                 label: name.clone(),
                 name: name.clone(),
                 stop_reason: text("stop_reason"),
                 ranks: h5::number_attribute(&file, "ranks").unwrap_or(1.0),
                 config: text("config"),
-                history: History::read(&file)?,
-                timing: h5::texts(&*file.dataset("timing/phase")?).unwrap_or_default().into_iter().zip(rows).collect(),
-                pictures: if with_pictures { pictures(&file)? } else { Vec::new() },
-            })
+                history: History::default(),
+                timing: Vec::new(),
+                pictures: Vec::new(),
+                tuning: None,
+            };
+            if file.link_exists("trials") {
+                let (tuning, pictures) = tuning::read(&file)?;
+                (summary.tuning, summary.pictures) = (Some(tuning), if with_pictures { pictures } else { Vec::new() });
+                return Ok(summary);
+            }
+            let columns = ["seconds", "calls", "imbalance"]
+                .map(|name| file.dataset(&format!("timing/{name}"))?.read_raw::<f64>());
+            let [seconds, calls, imbalance] = columns;
+            let rows = seconds?.into_iter().zip(calls?).zip(imbalance?).map(|((a, b), c)| [a, b, c]);
+            summary.history = History::read(&file)?;
+            summary.timing =
+                h5::texts(&*file.dataset("timing/phase")?).unwrap_or_default().into_iter().zip(rows).collect();
+            summary.pictures = if with_pictures { pictures(&file)? } else { Vec::new() };
+            Ok(summary)
         };
         read().reading(path)
     }
