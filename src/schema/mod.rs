@@ -7,21 +7,22 @@ use serde_json::{Value, json};
 
 pub use reference::markdown;
 
-use crate::config::Keys;
+use crate::config::{Auto, Keys};
 use crate::estimator::SubsetSettings;
 use crate::formats::ArraySpec;
-use crate::job::{OutputSettings, ParallelSettings, SimulateSettings, StopSettings};
+use crate::job::{AutoWeightSettings, OutputSettings, ParallelSettings, SimulateSettings, StopSettings};
 use crate::loss::LossSettings;
 use crate::physics::{KINDS, SolutionSettings};
 use crate::regulariser::RegulariserSettings;
 use crate::solver::SolverSettings;
+use crate::tune::TuneSettings;
 
 /// Each top-level key with its meaning, in the order that the reference has them.
 fn tables() -> Vec<(&'static str, &'static str, Keys)> {
     let problem = Keys::chosen_by("kind", KINDS.iter().map(|kind| (kind.name, "", (kind.keys)())).collect());
     let weights = "A weight on each datum, not negative, in the data's shape.";
     let regulariser = RegulariserSettings::keys()
-        .and("weight", Keys::of::<f64>(), "The factor on R(x) in the objective.")
+        .and("weight", Keys::of::<Auto<f64>>(), "The factor on R(x) in the objective, or `\"auto\"`.")
         .and("relative_weight", Keys::of::<f64>(), "In place of `weight`: one that follows the scale of the data.");
     vec![
         ("seed", "Drives every random choice: by default 0.", Keys::of::<u64>()),
@@ -43,6 +44,8 @@ fn tables() -> Vec<(&'static str, &'static str, Keys)> {
             "Data from a known truth. In `run` it stands in for a missing `problem.data`.",
             Keys::of::<SimulateSettings>(),
         ),
+        ("auto_weight", "How `weight = \"auto\"` is chosen.", Keys::of::<AutoWeightSettings>()),
+        ("tune", "What `resolvent tune` learns, and from what. Other commands ignore it.", Keys::of::<TuneSettings>()),
     ]
 }
 
