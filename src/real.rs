@@ -2,6 +2,7 @@
 
 use std::fmt::{Debug, Display};
 
+use num_complex::{Complex32, Complex64};
 use num_traits::{Float, NumAssign};
 
 pub trait Real: Float + NumAssign + Default + Debug + Display + Send + Sync + bytemuck::Pod + hdf5::H5Type {
@@ -45,4 +46,9 @@ impl Real for f64 {
     fn wide(self) -> f64 {
         self
     }
+}
+
+/// Rounds a complex number to single precision.
+pub fn narrow(value: Complex64) -> Complex32 {
+    Complex32::new(value.re as f32, value.im as f32)
 }

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::{Fit, Physics, Respond};
 use crate::field::DataLayout;
+use crate::simd::Aligned;
 use crate::{Real, Result};
 
 /// Blocks are predicted in batches of at most this many entries, or one block, to bound memory.
@@ -45,25 +46,22 @@ pub(super) fn batches<'a>(layout: &DataLayout, mut blocks: &'a [usize]) -> impl 
     })
 }
 
-/// The first `len` entries of a buffer that only grows.
-pub(super) fn room<T: Real>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
-    if buffer.len() < len {
-        *buffer = vec![T::zero(); len];
-    }
-    &mut buffer[..len]
-}
-
 /// The [`Physics`] of a [`Linear`] operator.
 pub struct Fused<T> {
     operator: Box<dyn Linear<T>>,
     layout: Rc<DataLayout>,
-    batch: Vec<T>,
-    prediction: Vec<T>,
+    batch: Aligned<T>,
+    prediction: Aligned<T>,
 }
 
 impl<T: Real> Fused<T> {
     pub fn new(operator: impl Linear<T> + 'static, layout: &Rc<DataLayout>) -> Self {
-        Self { operator: Box::new(operator), layout: layout.clone(), batch: Vec::new(), prediction: Vec::new() }
+        Self {
+            operator: Box::new(operator),
+            layout: layout.clone(),
+            batch: Aligned::default(),
+            prediction: Aligned::default(),
+        }
     }
 }
 
@@ -78,7 +76,7 @@ impl<T: Real> Physics<T> for Fused<T> {
     ) -> Result<()> {
         let most = if self.operator.is_identity() { 1 } else { usize::MAX };
         for blocks in batches(&self.layout, blocks).flat_map(|batch| batch.chunks(most)) {
-            let batch = room(&mut self.batch, self.layout.batch_len(blocks));
+            let batch = self.batch.room(self.layout.batch_len(blocks));
             if let Some(gradient) = &mut gradient {
                 self.operator.round_trip(x, blocks, batch, respond, gradient);
             } else {
@@ -99,7 +97,7 @@ impl<T: Real> Physics<T> for Fused<T> {
     ) -> Result<()> {
         for blocks in batches(&self.layout, blocks) {
             let len = self.layout.batch_len(blocks);
-            let (batch, prediction) = (room(&mut self.batch, len), room(&mut self.prediction, len));
+            let (batch, prediction) = (self.batch.room(len), self.prediction.room(len));
             if !fit.loss.traits().quadratic {
                 self.operator.forward(x, blocks, prediction);
             }

@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use super::linear::{batches, room};
+use super::linear::batches;
 use super::{Fit, Fused, Linear, Physics, Respond};
 use crate::field::{DataField, DataLayout, Field, Grid, Split};
+use crate::simd::Aligned;
 use crate::timing::{Phase, time};
 use crate::{Error, Real, Result};
 
@@ -16,9 +17,9 @@ pub struct Model<T> {
     grid: Rc<Grid>,
     layout: Rc<DataLayout>,
     /// Whole solutions, for ranks that hold no part of a field: up to two inputs, and an output.
-    inputs: [Vec<T>; 2],
-    output: Vec<T>,
-    batch: Vec<T>,
+    inputs: [Aligned<T>; 2],
+    output: Aligned<T>,
+    batch: Aligned<T>,
 }
 
 impl<T: Real> Model<T> {
@@ -28,8 +29,8 @@ impl<T: Real> Model<T> {
             grid: grid.clone(),
             layout: layout.clone(),
             inputs: Default::default(),
-            output: Vec::new(),
-            batch: Vec::new(),
+            output: Aligned::default(),
+            batch: Aligned::default(),
         }
     }
 
@@ -80,14 +81,14 @@ impl<T: Real> Model<T> {
                 if comm.is_root() {
                     comm.broadcast_from_root(input);
                 } else {
-                    comm.broadcast(0, room(copy, len));
+                    let copy = copy.room(len);
+                    comm.broadcast(0, copy);
                     *input = copy;
                 }
             }
         });
         if output.is_some() && !comm.is_root() {
-            room(&mut self.output, len).fill(T::zero());
-            output = Some(&mut self.output);
+            output.insert(self.output.room(len)).fill(T::zero());
         }
         let own: Vec<_> = blocks.iter().copied().filter(|&block| !self.layout.piece(block).is_empty()).collect();
         let outcome = time(Phase::Physics, || work(&mut *self.physics, inputs, &own, output.as_deref_mut()));
@@ -134,7 +135,7 @@ impl<T: Real> Model<T> {
                 return Err(Error::input("this needs a linear forward model"));
             };
             for blocks in batches(&layout, blocks) {
-                let batch = room(&mut buffer, layout.batch_len(blocks));
+                let batch = buffer.room(layout.batch_len(blocks));
                 layout.cut(blocks, batch).for_each(|(block, piece)| fill(block, piece));
                 operator.adjoint(blocks, batch, out);
             }

@@ -93,6 +93,11 @@ impl Config {
         !self.has("regulariser") && !self.has("solver.method") && !self.has("solver.gradient")
     }
 
+    /// The `kind` of each regulariser so far.
+    pub fn regulariser_kinds(&self) -> Vec<String> {
+        (0..).map_while(|index| self.word(&format!("regulariser.{index}.kind"))).collect()
+    }
+
     /// Records the mild regulariser, and says so in the log.
     pub fn record_mild_regulariser(&self, kind: &str, weight: f64, noise: f64) {
         tracing::info!(

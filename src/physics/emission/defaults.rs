@@ -16,12 +16,8 @@ fn is_osem(config: &Config) -> bool {
     config.word("solver.method").as_deref() == Some("osem")
 }
 
-fn regulariser_kinds(config: &Config) -> Vec<String> {
-    (0..).map_while(|index| config.word(&format!("regulariser.{index}.kind"))).collect()
-}
-
 fn has_prox(config: &Config) -> bool {
-    regulariser_kinds(config).iter().any(|kind| kind != PRIOR)
+    config.regulariser_kinds().iter().any(|kind| kind != PRIOR)
 }
 
 /// The number of subsets for this many views; one that divides them if there is one nearby.
@@ -62,7 +58,7 @@ pub fn suggest(config: &Config, model: &mut Model<f32>, data: &Data<f32>) -> Res
         let neighbours = 3usize.pow(x.grid().shape.iter().filter(|&&side| side > 1).count() as u32) - 1;
         config.record_mild_regulariser(PRIOR, MILD_PRIOR * noise * 26.0 / neighbours.max(1) as f64, noise);
     }
-    let kinds = regulariser_kinds(config);
+    let kinds = config.regulariser_kinds();
     for key in
         (0..kinds.len()).filter(|&index| kinds[index] == PRIOR).map(|index| format!("regulariser.{index}.epsilon"))
     {

@@ -6,6 +6,7 @@ use faer::{Mat, Side};
 use num_complex::{Complex32, Complex64};
 
 use super::encoding::unravel;
+use crate::real::narrow;
 use crate::simd::vectorised;
 use crate::{Error, Result, require};
 
@@ -17,10 +18,6 @@ pub type Coils = Vec<Vec<Complex32>>;
 
 pub fn widen(value: Complex32) -> Complex64 {
     Complex64::new(value.re.into(), value.im.into())
-}
-
-pub fn narrow(value: Complex64) -> Complex32 {
-    Complex32::new(value.re as f32, value.im as f32)
 }
 
 /// The eigenvalues and eigenvectors of a Hermitian matrix's lower half, largest first.

@@ -73,7 +73,7 @@ pub fn suggest(
             config.record("regulariser.0.shifts", MILD_SHIFTS);
         }
     }
-    let kinds: Vec<_> = (0..).map_while(|index| config.word(&format!("regulariser.{index}.kind"))).collect();
+    let kinds = config.regulariser_kinds();
     for (index, kind) in kinds.iter().enumerate() {
         if is_stack && ["wavelet", "tv", "tgv"].contains(&kind.as_str()) {
             config.default(&format!("regulariser.{index}.axes"), [1, 2]);

@@ -17,14 +17,11 @@ pub fn suggest_l2(config: &Config, weight: f64) {
     }
 }
 
-fn regularisers(config: &Config) -> Vec<String> {
-    (0..).map_while(|index| config.word(&format!("regulariser.{index}.kind"))).collect()
-}
-
 /// The total weight of the l2 terms that give theirs outright.
 pub fn l2_weight(config: &Config) -> f64 {
     let weight = |index: usize| config.optional::<f64>(&format!("regulariser.{index}.weight")).ok().flatten();
-    regularisers(config)
+    config
+        .regulariser_kinds()
         .iter()
         .enumerate()
         .filter(|(_, kind)| *kind == "l2")
@@ -35,7 +32,7 @@ pub fn l2_weight(config: &Config) -> f64 {
 /// L-BFGS for a smooth loss with l1 or l2; any other fit is left to the general choice. With
 /// `damping`, it is preconditioned by the columns' norms.
 pub fn suggest_solver(config: &Config, unknowns: usize, damping: Option<f64>) {
-    let kinds = regularisers(config);
+    let kinds = config.regulariser_kinds();
     let is_pointwise = kinds.iter().all(|kind| kind == "l1" || kind == "l2");
     if !is_pointwise || config.word("loss.kind").is_some_and(|loss| loss == "l1" || loss == "poisson") {
         return;

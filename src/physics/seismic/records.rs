@@ -7,7 +7,6 @@ use num_complex::{Complex32, Complex64};
 use super::headers;
 use super::mesh::Region;
 use super::settings::{Frequencies, Settings};
-use super::source::narrow;
 use super::spectra::Phasor;
 use super::survey::Survey;
 use crate::config::Config;
@@ -15,6 +14,7 @@ use crate::error::{Blame, InFile};
 use crate::field::DataField;
 use crate::formats::segy::{self, Traces};
 use crate::formats::{Array, h5};
+use crate::real::narrow;
 use crate::{Result, refuse, require};
 
 const KEY: &str = "problem.data";

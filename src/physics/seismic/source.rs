@@ -6,16 +6,13 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::{Complex32, Complex64};
 
 use crate::physics::Fit;
+use crate::real::narrow;
 
 const MOST_REWEIGHTINGS: usize = 200;
 /// Dead traces give Student-t a second minimum at zero, into which wild data can throw the
 /// least-squares estimate. So the first reweightings are those of the convex l1 loss.
 const L1_STEPS: usize = 6;
 const SETTLED: f64 = 1e-6;
-
-pub fn narrow(value: Complex64) -> Complex32 {
-    Complex32::new(value.re as f32, value.im as f32)
-}
 
 pub fn widen(value: Complex32) -> Complex64 {
     Complex64::new(value.re.into(), value.im.into())

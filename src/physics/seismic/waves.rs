@@ -18,6 +18,7 @@ use super::source;
 use crate::Result;
 use crate::physics::{Fit, Physics, Respond};
 use crate::random::Generator;
+use crate::real::narrow;
 use crate::simd::update;
 
 /// What the rest of the kind tells the physics, or learns from it, after it is built.
@@ -219,7 +220,7 @@ impl Physics<f32> for Waves {
                     if estimates {
                         let mut weighted = prediction.to_vec();
                         curve(&mut weighted);
-                        let along = source::narrow(source::projection(&weighted, prediction, change));
+                        let along = narrow(source::projection(&weighted, prediction, change));
                         change
                             .iter_mut()
                             .zip(prediction)

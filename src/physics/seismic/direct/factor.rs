@@ -27,7 +27,7 @@ pub struct Detuning {
 }
 
 /// No one choice suits every matrix: too little leaves a box that loses all its digits, and too much,
-/// or the wrong sign, makes refinement diverge. On a rough model the first fails once in about a thousand
+/// or the wrong sign, makes refinement diverge. On a rough model the first fails once in some thousands of
 /// factorisations, and the others fail on other matrices, so they are tried in turn.
 pub const DETUNINGS: [Detuning; 5] = [
     Detuning { growth: 2e4, shift: 3e-4 },

@@ -8,6 +8,7 @@
 use num_complex::Complex32;
 
 use super::{BATCH, Factor, NONE, POINTS, Stencil, Tree, Wavefield};
+use crate::real::narrow;
 use crate::simd::{MAX_LANES, update, vectorised};
 use crate::{Error, Result};
 
@@ -30,10 +31,7 @@ impl Watched {
             let node = tree.node_of[row] as usize;
             std::array::from_fn(|point| match tree.row_beside(node, POINTS[point]) {
                 NONE => (row as u32, Complex32::ZERO),
-                other => {
-                    let entry = stencil.entry(node, point);
-                    (other, Complex32::new(entry.re as f32, entry.im as f32))
-                }
+                other => (other, narrow(stencil.entry(node, point))),
             })
         };
         Self((0..tree.nodes()).filter(|&row| is_watched[row]).map(equation).collect())
