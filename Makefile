@@ -7,7 +7,7 @@ TOOLS := $(TARGET)/python-tools
 MPIRUN := OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 \
 	PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe mpirun
 
-.PHONY: run test lint bench install build setup
+.PHONY: run test lint bench install build setup reference pictures
 
 run: build
 	mkdir -p out
@@ -20,18 +20,25 @@ test: setup
 	"$(TARGET)/release/examples/rosenbrock"
 	cd "$(TARGET)/tmp" && rm -f linear.result.h5 && $(MPIRUN) -n 2 ../release/examples/linear
 
-lint: setup $(TOOLS)/bin/ruff
+lint: setup $(TOOLS)/ready
 	$(CARGO) fmt --check
 	$(CARGO) clippy --release --locked --all-targets -- -D warnings
 	$(CARGO) clippy --release --locked --all-targets --no-default-features -- -D warnings
 	"$(TOOLS)/bin/ruff" check .
 	"$(TOOLS)/bin/ruff" format --check .
-	"$(TOOLS)/bin/mypy" benches tests
-	shellcheck scripts/*.sh jobs/* .ci/run
+	"$(TOOLS)/bin/mypy" benches scripts tests
+	shellcheck scripts/*.sh jobs/* .ci/run tests/manual/*.sh tests/manual/bin/*
 
 # The peers are Python programs: see docs/benchmarks.md. BENCH=ct runs one benchmark.
 bench: setup
 	$(CARGO) bench --locked $(if $(BENCH),--bench $(BENCH))
+
+# These two rewrite the generated parts of docs/.
+reference: build
+	"$(RESOLVENT)" schema --markdown >docs/reference.md
+
+pictures: build $(TOOLS)/ready
+	"$(TOOLS)/bin/python" scripts/pictures.py "$(RESOLVENT)"
 
 install: setup
 	$(CARGO) install --locked --path .
@@ -42,6 +49,8 @@ build: setup
 setup:
 	@sh scripts/setup.sh
 
-$(TOOLS)/bin/ruff:
+# The linters, and what the manual's pictures and Python examples need.
+$(TOOLS)/ready: Makefile
 	python3 -m venv "$(TOOLS)"
-	"$(TOOLS)/bin/pip" install --quiet ruff==0.17.8 mypy==2.5.0 numpy
+	"$(TOOLS)/bin/pip" install --quiet ruff==0.17.8 mypy==2.5.0 numpy h5py h5netcdf xarray matplotlib pillow
+	touch "$@"

@@ -7,13 +7,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use resolvent::formats::{self, Array, Image, h5};
 
+/// Says that a test is skipped: straight to the stream, because the harness hides what a passing test prints.
+pub fn skip(reason: &str) {
+    std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {reason}\n").as_bytes()).unwrap();
+}
+
 /// A file under `RESOLVENT_DATA`. Without that, it says that the test is skipped.
 pub fn data(relative: &str) -> Option<PathBuf> {
     let path = std::env::var_os("RESOLVENT_DATA").map(|root| Path::new(&root).join(relative));
     if path.is_none() {
-        // Straight to the stream, because the test harness hides what a passing test prints.
-        let line = format!("skipped: set RESOLVENT_DATA to test with {relative}\n");
-        std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
+        skip(&format!("set RESOLVENT_DATA to test with {relative}"));
     }
     path.map(|path| std::path::absolute(path).unwrap())
 }
