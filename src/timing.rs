@@ -25,8 +25,11 @@ impl Phase {
     }
 }
 
-/// Seconds and calls for each phase, in the order of [`Phase::NAMES`].
-pub type Table = [[f64; 2]; Phase::NAMES.len()];
+/// What is counted for each phase.
+pub const COLUMNS: [&str; 4] = ["seconds", "calls", "messages", "bytes"];
+
+/// The [`COLUMNS`] for each phase, in the order of [`Phase::NAMES`].
+pub type Table = [[f64; COLUMNS.len()]; Phase::NAMES.len()];
 
 #[derive(Default)]
 struct Clock {
@@ -57,6 +60,16 @@ pub fn time<R>(phase: Phase, work: impl FnOnce() -> R) -> R {
     let result = work();
     CLOCK.with_borrow_mut(|clock| clock.switch(outer));
     result
+}
+
+/// Counts traffic between this rank and others toward the running phase.
+pub fn count_traffic(messages: u32, bytes: usize) {
+    CLOCK.with_borrow_mut(|clock| {
+        if let Some((phase, _)) = clock.running {
+            let [_, _, all_messages, all_bytes] = &mut clock.table[phase as usize];
+            (*all_messages, *all_bytes) = (*all_messages + f64::from(messages), *all_bytes + bytes as f64);
+        }
+    });
 }
 
 /// What has been timed on this thread since the last call.

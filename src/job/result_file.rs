@@ -127,23 +127,20 @@ fn write_history(file: &File, history: &History) -> Result<()> {
     h5::set_text(&group, "axes", "passes")
 }
 
-/// Each phase's seconds and calls on the slowest rank, and its excess over the mean as `imbalance`.
+/// Each phase's counts on the rank that has the most, and that rank's seconds over the mean as `imbalance`.
 fn write_timing(file: &File, ranks: &[timing::Table], earlier: &timing::Table) -> Result<()> {
     let group = file.create_group("timing")?;
-    let most = |phase: usize, column: usize| ranks.iter().map(|table| table[phase][column]).fold(0.0, f64::max);
-    let mean = |phase: usize| ranks.iter().map(|table| table[phase][0]).sum::<f64>() / ranks.len() as f64;
-    let columns: [(&str, &dyn Fn(usize) -> f64); 3] = [
-        ("seconds", &|phase| earlier[phase][0] + most(phase, 0)),
-        ("calls", &|phase| earlier[phase][1] + most(phase, 1)),
-        ("imbalance", &|phase| if mean(phase) > 0.0 { most(phase, 0) / mean(phase) - 1.0 } else { 0.0 }),
-    ];
     make_scale(&h5::write_texts(&group, "phase", &Phase::NAMES)?, "phase")?;
-    for (name, value) in columns {
-        let dataset =
-            h5::write(&group, name, &[Phase::NAMES.len()], &(0..Phase::NAMES.len()).map(value).collect::<Vec<_>>())?;
-        attach_scales(&group, &dataset, &["phase"])?;
+    let write = |name: &str, value: &dyn Fn(usize) -> f64| {
+        let values: Vec<_> = (0..Phase::NAMES.len()).map(value).collect();
+        attach_scales(&group, &h5::write(&group, name, &[values.len()], &values)?, &["phase"])
+    };
+    let most = |phase: usize, column: usize| ranks.iter().map(|table| table[phase][column]).fold(0.0, f64::max);
+    for (column, name) in timing::COLUMNS.into_iter().enumerate() {
+        write(name, &|phase| earlier[phase][column] + most(phase, column))?;
     }
-    Ok(())
+    let mean = |phase: usize| ranks.iter().map(|table| table[phase][0]).sum::<f64>() / ranks.len() as f64;
+    write("imbalance", &|phase| if mean(phase) > 0.0 { most(phase, 0) / mean(phase) - 1.0 } else { 0.0 })
 }
 
 /// The time that a run has taken.
@@ -214,12 +211,9 @@ impl<T: Real> Job<T> {
         checkpoint::load(Ledger::of(self), &group)?;
         self.scale_fit.iter().for_each(|fit| self.objective.data.loss.set_scale(fit.scale));
         self.monitor.history = History::read(file)?;
-        for (column, name) in ["timing/seconds", "timing/calls"].into_iter().enumerate() {
-            times
-                .earlier
-                .iter_mut()
-                .zip(file.dataset(name)?.read_raw()?)
-                .for_each(|(phase, value)| phase[column] = value);
+        for (column, name) in timing::COLUMNS.into_iter().enumerate() {
+            let counts = file.dataset(&format!("timing/{name}")).and_then(|counts| counts.read_raw());
+            times.earlier.iter_mut().zip(counts.unwrap_or_default()).for_each(|(phase, value)| phase[column] = value);
         }
         Ok(())
     }

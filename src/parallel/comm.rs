@@ -1,6 +1,5 @@
 //! Collective operations. Sums run in a fixed order, so a rerun gives the same bits.
 
-use std::ops::AddAssign;
 use std::rc::Rc;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
@@ -11,7 +10,7 @@ use super::link::Link;
 use crate::Result;
 
 /// Long messages go in pieces: MPI counts in 32 bits, and a piece this size stays in cache.
-const PIECE_BYTES: usize = 1 << 20;
+pub(super) const PIECE_BYTES: usize = 1 << 20;
 
 /// A group of ranks. Every rank must make the same collective calls in the same order.
 #[derive(Clone)]
@@ -54,7 +53,7 @@ impl Comm {
         self.link.as_ref().map_or_else(Self::solo, |link| Self::over(link.node()))
     }
 
-    fn link(&self) -> &Link {
+    pub(super) fn link(&self) -> &Link {
         self.link.as_ref().expect("a lone rank has nobody to talk to")
     }
 
@@ -133,35 +132,6 @@ impl Comm {
 
     pub fn any(&self, mine: bool) -> bool {
         self.gather_all(u8::from(mine)).contains(&1)
-    }
-
-    /// Sums the ranks' values into rank 0's, up a binomial tree. The others' are left spoilt.
-    pub fn sum_to_root<P: Pod + AddAssign>(&self, values: &mut [P]) {
-        if self.size == 1 {
-            return;
-        }
-        let piece_len = PIECE_BYTES / size_of::<P>();
-        let mut incoming = vec![P::zeroed(); piece_len.min(values.len())];
-        for piece in values.chunks_mut(piece_len) {
-            let incoming = &mut incoming[..piece.len()];
-            let mut distance = 1;
-            while distance < self.size && self.rank & distance == 0 {
-                if self.rank + distance < self.size {
-                    self.receive(self.rank + distance, incoming);
-                    piece.iter_mut().zip(&*incoming).for_each(|(total, term)| *total += *term);
-                }
-                distance *= 2;
-            }
-            if !self.is_root() {
-                self.send(self.rank - distance, piece);
-            }
-        }
-    }
-
-    /// Sums the ranks' values, leaving the total on every rank.
-    pub fn sum_all<P: Pod + AddAssign>(&self, values: &mut [P]) {
-        self.sum_to_root(values);
-        self.broadcast(0, values);
     }
 
     /// Fails on every rank, with the lowest failing rank's error, if it failed on any.

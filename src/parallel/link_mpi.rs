@@ -4,6 +4,7 @@ use mpi::environment::{Threading, Universe};
 use mpi::topology::{Color, SimpleCommunicator};
 use mpi::traits::*;
 
+use crate::timing::count_traffic;
 use crate::{Error, Result};
 
 /// Keeps MPI initialised.
@@ -33,19 +34,35 @@ impl Link {
         self.0.size() as usize
     }
 
+    /// The messages that follow one another in a collective call, if MPI uses a tree.
+    fn rounds(&self) -> u32 {
+        self.size().next_power_of_two().ilog2()
+    }
+
     pub fn send(&self, to: usize, bytes: &[u8]) {
+        count_traffic(1, bytes.len());
         self.0.process_at_rank(to as i32).send(bytes);
     }
 
     pub fn receive(&self, from: usize, bytes: &mut [u8]) {
+        count_traffic(1, bytes.len());
         self.0.process_at_rank(from as i32).receive_into(bytes);
     }
 
+    /// Sends and receives at once. A link carries both directions together, so it counts as one message.
+    pub fn swap(&self, with: usize, outgoing: &[u8], incoming: &mut [u8]) {
+        count_traffic(1, outgoing.len().max(incoming.len()));
+        let other = self.0.process_at_rank(with as i32);
+        mpi::point_to_point::send_receive_into(outgoing, &other, incoming, &other);
+    }
+
     pub fn broadcast(&self, from: usize, bytes: &mut [u8]) {
+        count_traffic(self.rounds(), bytes.len());
         self.0.process_at_rank(from as i32).broadcast_into(bytes);
     }
 
     pub fn gather_all(&self, mine: &[u8], everyone: &mut [u8]) {
+        count_traffic(self.rounds(), everyone.len() - mine.len());
         self.0.all_gather_into(mine, everyone);
     }
 

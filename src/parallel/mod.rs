@@ -6,6 +6,8 @@ mod launch;
 #[cfg_attr(not(feature = "mpi"), path = "link_none.rs")]
 mod link;
 mod node;
+pub mod queue;
+mod reduce;
 pub mod threads;
 
 use std::ops::Range;

@@ -154,6 +154,12 @@ impl<T: Real> Model<T> {
         fit: Fit<'_, T>,
         out: &mut Field<T>,
     ) -> Result<()> {
+        // Then the matrix is the same everywhere, and the point need not travel.
+        if self.is_linear() && fit.loss.traits().quadratic {
+            return self.distribute([direction], blocks, Some(out), |physics, [direction], blocks, out| {
+                physics.gauss_newton(direction, direction, blocks, fit, out.unwrap_or_default())
+            });
+        }
         self.distribute([x, direction], blocks, Some(out), |physics, [x, direction], blocks, out| {
             physics.gauss_newton(x, direction, blocks, fit, out.unwrap_or_default())
         })
