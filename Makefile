@@ -8,6 +8,7 @@ MPIRUN := OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rma
 	PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe mpirun
 
 .PHONY: run test lint bench install build setup reference pictures
+.PHONY: test-slurm test-hosts test-full-disk test-mpich test-kills fuzz
 
 run: build
 	mkdir -p out
@@ -20,14 +21,32 @@ test: setup
 	"$(TARGET)/release/examples/rosenbrock"
 	cd "$(TARGET)/tmp" && rm -f linear.result.h5 && $(MPIRUN) -n 2 ../release/examples/linear
 
+# These need root, for namespaces in which everything that they start ends with them. See docs/cluster.md.
+test-slurm test-hosts test-full-disk: build
+	scripts/cluster/$(@:test-%=%).sh "$(RESOLVENT)"
+
+# MPICH=PREFIX for one that is not Debian's. It is built apart, and hardly optimised.
+test-mpich: MPICH_TOOL = $(if $(MPICH),$(MPICH)/bin/$1,$1.mpich)
+test-mpich: setup
+	MPICC=$(call MPICH_TOOL,mpicc) CARGO_PROFILE_DEV_OPT_LEVEL=1 CARGO_PROFILE_DEV_DEBUG=false \
+		$(CARGO) build --locked --target-dir "$(TARGET)/mpich"
+	$(if $(MPICH),LD_LIBRARY_PATH=$(MPICH)/lib) scripts/cluster/ranks.sh "$(TARGET)/mpich/debug/resolvent" $(call MPICH_TOOL,mpiexec)
+
+test-kills: setup
+	RESOLVENT_KILLS=200 $(CARGO) test --release --locked --test faults -- --nocapture kills::
+
+fuzz: setup
+	fuzz/run.sh $(FORMATS)
+
 lint: setup $(TOOLS)/ready
 	$(CARGO) fmt --check
+	$(CARGO) fmt --check --manifest-path fuzz/Cargo.toml
 	$(CARGO) clippy --release --locked --all-targets -- -D warnings
 	$(CARGO) clippy --release --locked --all-targets --no-default-features -- -D warnings
 	"$(TOOLS)/bin/ruff" check .
 	"$(TOOLS)/bin/ruff" format --check .
 	"$(TOOLS)/bin/mypy" benches scripts tests
-	shellcheck scripts/*.sh jobs/* .ci/run tests/manual/*.sh tests/manual/bin/*
+	shellcheck -x scripts/*.sh scripts/cluster/*.sh fuzz/run.sh jobs/* .ci/run tests/manual/*.sh tests/manual/bin/*
 
 # The peers are Python programs: see docs/benchmarks.md. BENCH=ct runs one benchmark.
 bench: setup

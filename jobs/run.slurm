@@ -1,28 +1,27 @@
 #!/bin/bash
-# A run that checkpoints before the time limit and queues itself again until it is finished.
+# A run that checkpoints before the time limit, and queues itself again until it is finished.
 #
 #     sbatch jobs/run.slurm CONFIG [KEY=VALUE]...
 #
-#SBATCH --job-name=resolvent
+#SBATCH --job-name=resolvent-run
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=4
 #SBATCH --cpus-per-task=8
 #SBATCH --time=04:00:00
-#SBATCH --signal=B:USR1@300
+#SBATCH --signal=USR1@300
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-srun --mpi=pmix --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" resolvent run "$@" &
-step=$!
+# Resolvent also stops by this clock, in case a step and a checkpoint outlast the signal's warning.
+SLURM_JOB_END_TIME=$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs="$SLURM_JOB_ID" --format=%e)
+export SLURM_JOB_END_TIME
 
-# The signal reaches only this shell. srun passes it on to the ranks, and `wait` returns early.
-trap 'kill -USR1 "$step"; signalled=1' USR1
-while :; do
-    signalled=0
-    wait "$step"
-    status=$?
-    [ "$signalled" = 1 ] || break
-done
+# Without --wait, the ranks that outlive a dead one would wait for it until the time limit.
+srun --mpi=pmix --wait=30 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" resolvent run "$@"
+status=$?
 
-[ "$status" = 75 ] || exit "$status"
-scontrol requeue "$SLURM_JOB_ID"
+# 75 means checkpointed. The cap ends a job whose set-up leaves no time for a step.
+if [ "$status" = 75 ] && [ "${SLURM_RESTART_COUNT:-0}" -lt "${MOST_REQUEUES:-100}" ]; then
+    scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"

@@ -55,7 +55,10 @@ impl std::error::Error for Error {}
 
 impl From<hdf5::Error> for Error {
     fn from(error: hdf5::Error) -> Self {
-        Self::run(error)
+        // HDF5 buries the system's reason, such as a full disk, among times, descriptors and addresses.
+        let text = error.to_string();
+        let reason = text.split_once("error message = '").and_then(|(_, rest)| rest.split_once('\''));
+        Self::run(reason.map_or(&text[..], |(reason, _)| reason))
     }
 }
 

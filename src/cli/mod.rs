@@ -23,7 +23,7 @@ use crate::Result;
 use crate::config::Config;
 use crate::error::Fault;
 use crate::job::Replace;
-use crate::parallel::{Comm, World};
+use crate::parallel::{Comm, World, queue};
 
 /// An MPI-parallel solver for large inverse problems.
 ///
@@ -88,6 +88,8 @@ struct ReplaceArguments {
 impl ReplaceArguments {
     fn choice(&self) -> Replace {
         match self {
+            // Else each requeue would discard what the one before it had done.
+            Self { restart: true, .. } if queue::is_requeued() => Replace::Different,
             Self { restart: true, .. } => Replace::Always,
             Self { overwrite: true, .. } => Replace::Different,
             _ => Replace::Never,
@@ -104,6 +106,13 @@ fn answer(comm: &Comm, text: &str) {
 
 pub fn main() -> ExitCode {
     let started = Instant::now();
+    // Outputs are replaced whole and need none of HDF5's locks, which fail on many cluster file
+    // systems, and while a notebook has the file open for writing.
+    const LOCKING: &str = "HDF5_USE_FILE_LOCKING";
+    if std::env::var_os(LOCKING).is_none() {
+        // SAFETY: the process has no other thread yet.
+        unsafe { std::env::set_var(LOCKING, "FALSE") };
+    }
     let parsed = Cli::try_parse();
     // Before MPI starts, so that an early signal already means "checkpoint" and not "die".
     let signalled = matches!(parsed, Ok(Cli { command: Command::Run(_) | Command::Sweep(_) | Command::Tune(_) }))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 
 use crate::job::{History, Observer};
 use crate::parallel::Comm;
@@ -22,6 +22,8 @@ pub fn catch_signals() -> Signalled {
     for signal in [SIGUSR1, SIGTERM, SIGINT] {
         signal_hook::flag::register(signal, signalled.clone()).expect("these signals can be caught");
     }
+    // Caught, a limit on a file's size fails the write with a message, and does not dump core.
+    signal_hook::flag::register(SIGXFSZ, Signalled::default()).expect("SIGXFSZ can be caught");
     signalled
 }
 

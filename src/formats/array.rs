@@ -11,15 +11,27 @@ use crate::{Error, Real, Result, require};
 
 /// The most entries in one array: eight times an 8192^3 volume.
 pub const MAX_ENTRIES: usize = 1 << 42;
+/// The most axes, as in NumPy and HDF5.
+const MAX_AXES: usize = 32;
+/// More than deflate (1032) or LZW can shrink data by.
+pub(super) const MAX_COMPRESSION: u64 = 4096;
 /// Entries converted at once, which bounds the memory that reading adds.
 const PIECE: usize = 1 << 20;
 
 /// The entries in a shape, refusing an empty or absurd one before anything is allocated.
 pub fn checked_len(shape: &[usize]) -> Result<usize> {
+    require!(shape.len() <= MAX_AXES, "its {} axes are past the limit of {MAX_AXES}", shape.len());
     let len = shape.iter().try_fold(1usize, |len, &axis| len.checked_mul(axis));
     require!(len != Some(0), "the shape {shape:?} is empty");
     len.filter(|&len| len <= MAX_ENTRIES)
         .ok_or_else(|| Error::input(format!("the shape {shape:?} is past the limit of 2^42 entries")))
+}
+
+/// Refuses a shape that `stored` bytes could not hold, however well they were compressed.
+pub(super) fn require_stored(shape: &[usize], bits_each: usize, stored: u64) -> Result<()> {
+    let least = checked_len(shape)? as u64 * bits_each as u64 / 8 / MAX_COMPRESSION;
+    require!(least <= stored, "it claims the shape {shape:?}, which its {stored} bytes cannot hold");
+    Ok(())
 }
 
 /// What a format provides.

@@ -9,12 +9,14 @@ use hdf5::{Container, Dataset, File, Group, H5Type, Hyperslab, Location, SliceOr
 use ndarray::{ArrayViewD, IxDyn};
 use num_complex::Complex64;
 
-use super::{Array, Source};
+use super::{Array, Source, require_stored};
 use crate::error::InFile;
 use crate::{Error, Result, refuse, require};
 
 /// Fixed-length strings are read up to this many bytes.
 const TEXT_BYTES: usize = 1024;
+/// A dataset of up to this many entries may be mostly its fill value, as a mask often is.
+const MAX_UNWRITTEN: usize = 1 << 24;
 
 /// Whether the file has HDF5's signature, at its start or after a user block as in MAT v7.3.
 pub fn is_hdf5(path: &Path) -> bool {
@@ -115,6 +117,16 @@ impl Source for Stored {
     }
 }
 
+/// Refuses a large dataset with next to nothing behind it, which would read as its fill value.
+pub(super) fn require_written(dataset: &Dataset) -> Result<()> {
+    let shape = dataset.shape();
+    let is_small = shape.iter().fold(1, |len: usize, &axis| len.saturating_mul(axis)) <= MAX_UNWRITTEN;
+    if is_small || !dataset.dcpl()?.virtual_map().is_empty() {
+        return Ok(());
+    }
+    require_stored(&shape, 8, dataset.storage_size())
+}
+
 /// A numeric dataset as an array.
 pub fn array(dataset: Dataset) -> Result<Array> {
     let file = PathBuf::from(dataset.filename());
@@ -140,6 +152,7 @@ pub fn array(dataset: Dataset) -> Result<Array> {
         require!(is_there, "{name} is virtual, and its source {}:{} is missing", source.display(), mapping.src_dataset);
         files.push(source);
     }
+    require_written(&dataset).reading(Path::new(&name))?;
     let shape = if dataset.is_scalar() { vec![1] } else { dataset.shape() };
     let spacing = dataset
         .attr("spacing")

@@ -1,7 +1,7 @@
 //! The table of a run's progress.
 
 use super::h5;
-use crate::Result;
+use crate::{Result, require};
 
 /// The version of the layout of Resolvent's own files.
 pub const FORMAT_VERSION: u32 = 1;
@@ -45,7 +45,16 @@ impl History {
     pub fn read(file: &hdf5::File) -> Result<Self> {
         let group = file.group("history")?;
         let names = h5::texts(&*group.attr("columns")?).unwrap_or_default();
-        let columns = names.into_iter().map(|name| Ok((name.clone(), group.dataset(&name)?.read_raw()?)));
-        Ok(Self { columns: columns.collect::<Result<_>>()? })
+        let column = |name: String| {
+            let dataset = group.dataset(&name)?;
+            h5::require_written(&dataset)?;
+            Ok((name, dataset.read_raw()?))
+        };
+        let history = Self { columns: names.into_iter().map(column).collect::<Result<_>>()? };
+        require!(
+            history.columns.iter().all(|(_, values)| values.len() == history.rows()),
+            "the columns of its history differ in length"
+        );
+        Ok(history)
     }
 }

@@ -83,9 +83,9 @@ pub struct Header {
 fn element<'a>(xml: &'a str, path: &[&str]) -> Option<&'a str> {
     path.iter().try_fold(xml, |xml, name| {
         let mut tags = xml.match_indices('<').filter_map(|(start, _)| {
-            let end = start + xml[start..].find('>')?;
+            let end = start + 1 + xml[start + 1..].find(['<', '>'])?;
             let tag = xml[start + 1..end].trim_start_matches('/').split_whitespace().next()?;
-            (tag.rsplit(':').next() == Some(name)).then_some((start, end + 1))
+            (xml[end..].starts_with('>') && tag.rsplit(':').next() == Some(name)).then_some((start, end + 1))
         });
         xml.get(tags.next()?.1..tags.next()?.0).map(str::trim)
     })
@@ -154,6 +154,7 @@ impl File {
             path.display(),
             table.shape()
         );
+        h5::require_written(&table).reading(path)?;
         // A field that the file lacks would be read as garbage.
         let layout = format!("{:?}", table.dtype().and_then(|dtype| dtype.to_descriptor()).reading(path)?);
         let is_table =
@@ -198,6 +199,9 @@ impl File {
 
 /// The XML in a dataset, which is a string of variable length or, as NumPy writes one, of fixed length.
 pub fn header_text(dataset: &Dataset) -> String {
+    if dataset.size() != 1 {
+        return String::new();
+    }
     let fixed = dataset
         .read_raw::<hdf5::types::FixedAscii<65536>>()
         .ok()

@@ -23,6 +23,8 @@ const NUMERIC: Range<u32> = 6..16;
 const COMPLEX_FLAG: u32 = 0x800;
 /// The deepest nesting of structs.
 const DEPTH: usize = 16;
+/// MATLAB's longest name, with its end.
+const NAME_BYTES: usize = 64;
 
 /// The numeric arrays of a file, with a struct's fields named as `scan.parameters.angles`.
 pub type Variables = BTreeMap<String, Array>;
@@ -92,6 +94,8 @@ impl<'a> Elements<'a> {
         require!(depth <= DEPTH, "its structs are nested more than {DEPTH} deep");
         let (order, (kind, bytes)) = (self.order, self.next()?);
         if kind == COMPRESSED {
+            // Each layer could multiply the size by a thousand.
+            require!(depth == 0, "it is compressed twice over");
             let mut plain = Vec::new();
             ZlibDecoder::new(bytes).take(u32::MAX.into()).read_to_end(&mut plain).map_err(Error::input)?;
             return Elements { bytes: &plain, order }.variable(field, depth + 1, found);
@@ -107,6 +111,7 @@ impl<'a> Elements<'a> {
         let shape: Vec<_> = parts.numbers()?.iter().rev().map(|&len| len as usize).collect();
         let own_name = String::from_utf8_lossy(parts.next()?.1);
         let name = field.unwrap_or(&own_name);
+        require!(name.len() <= DEPTH * NAME_BYTES, "it has a name of {} bytes", name.len());
         if flags & 0xff == STRUCT {
             let width = parts.numbers()?.first().map_or(1, |&width| (width as usize).max(1));
             for field in parts.next()?.1.chunks(width).filter(|_| shape.iter().all(|&len| len == 1)) {

@@ -27,6 +27,7 @@ pub mod xtekct;
 
 use std::path::Path;
 
+use array::require_stored;
 pub use array::{Array, MAX_ENTRIES, Source, checked_len};
 pub use spec::{ArraySpec, parse_slice};
 

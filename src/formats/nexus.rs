@@ -69,7 +69,8 @@ fn millimetres(dataset: &Dataset) -> Option<f64> {
         "nm" => 1e-6,
         _ => return None,
     };
-    Some(unit * dataset.read_raw::<f64>().ok()?.first()?).filter(|length| *length > 0.0 && length.is_finite())
+    Some(unit * h5::array(dataset.clone()).and_then(|list| list.read_list()).ok()?.first()?)
+        .filter(|length| *length > 0.0 && length.is_finite())
 }
 
 /// The scan in a file, if it has an `image_key`. Of several entries, the first is read.

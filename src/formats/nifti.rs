@@ -11,12 +11,10 @@ use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
 
 use super::raw::{self, Sample};
-use super::{Array, Image, Source, checked_len};
+use super::{Array, Image, Source, require_stored};
 use crate::error::InFile;
 use crate::{Result, refuse, require};
 
-/// The most that deflate can shrink data by.
-const DEFLATE_RATIO: u64 = 1032;
 /// The codes of the data types.
 const DTYPES: [(u16, &str); 12] = [
     (2, "u1"),
@@ -138,8 +136,7 @@ pub fn open(path: &Path) -> Result<Array> {
     let sample: Sample = format!("{order}{dtype}").parse()?;
     let offset = (numbers(fields.vox_offset, 1)?[0] as u64).clamp(fields.header as u64 + 4, 1 << 60);
     let mut array = if is_compressed(path) {
-        let (needed, held) = (checked_len(&shape).reading(path)? * sample.size, path.metadata().reading(path)?.len());
-        require!(needed as u64 / DEFLATE_RATIO <= held, "{name} is too small to hold the shape {shape:?}");
+        require_stored(&shape, 8 * sample.size, path.metadata().reading(path)?.len()).reading(path)?;
         let stream = RefCell::new((0, stream(path)?));
         Array::new(
             &shape,

@@ -3,12 +3,12 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use super::{Array, Image};
+use super::{Array, Image, table};
 use crate::error::InFile;
-use crate::{Error, Result, require, text};
+use crate::{Error, Result, require};
 
 pub fn open(path: &Path) -> Result<Array> {
-    parse(&text::read(path)?).reading(path)
+    parse(&table::read_text(path)?).reading(path)
 }
 
 /// Blanks, commas or semicolons part the numbers. `#` starts a comment, and lines above the first

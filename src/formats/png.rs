@@ -7,7 +7,7 @@ use std::path::Path;
 use png::{BitDepth, ColorType, Decoder, Encoder, EncodingError, Transformations};
 
 use super::raw::Sample;
-use super::{Array, Image};
+use super::{Array, Image, require_stored};
 use crate::error::InFile;
 use crate::{Result, require};
 
@@ -24,6 +24,7 @@ pub fn open(path: &Path) -> Result<Array> {
         "{} claims the shape {shape:?}, past the limit of 2^30 pixels",
         path.display()
     );
+    require_stored(&shape, reader.info().bits_per_pixel(), path.metadata().reading(path)?.len()).reading(path)?;
     let mut bytes = vec![0; reader.output_buffer_size().unwrap_or(0)];
     let frame = reader.next_frame(&mut bytes).reading(path)?;
     let (dtype, white) = if frame.bit_depth == BitDepth::Sixteen { (">u2", 65535.0) } else { ("u1", 255.0) };

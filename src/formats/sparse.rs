@@ -3,10 +3,10 @@
 use std::io::Read;
 use std::path::Path;
 
-use npyz::{DType, NpyHeader};
+use npyz::DType;
 
 use super::table::{lines, read_text};
-use super::{h5, raw};
+use super::{h5, npy, raw};
 use crate::error::InFile;
 use crate::{Error, Result, refuse, require};
 
@@ -48,16 +48,7 @@ impl Sparse {
 
     /// From rows, columns and values, in any order.
     fn from_entries([rows, columns]: [usize; 2], mut entries: Vec<(usize, usize, f64)>) -> Result<Self> {
-        let sides = 1..=MAX_SIDE;
-        require!(
-            sides.contains(&rows) && sides.contains(&columns),
-            "the shape {rows} x {columns} is empty or past the limit of {MAX_SIDE} a side"
-        );
-        require!(
-            rows.max(columns) >> 10 <= entries.len().max(1 << 10),
-            "the shape {rows} x {columns} is absurd for {} entries",
-            entries.len()
-        );
+        require_plausible([rows, columns], entries.len())?;
         for &(row, column, value) in &entries {
             require!(row < rows && column < columns, "an entry lies outside the shape {rows} x {columns}");
             require!(value.is_finite(), "it holds {value} at index [{row}, {column}]");
@@ -98,6 +89,21 @@ impl Sparse {
         h5::write(group, "indices", &[self.indices.len()], &self.indices)?;
         h5::write(group, "data", &[self.values.len()], &self.values).map(drop)
     }
+}
+
+/// Refuses a shape that its entries cannot account for, as one stray index gives. Each row and
+/// column costs memory, whether or not it holds anything.
+pub fn require_plausible([rows, columns]: [usize; 2], entries: usize) -> Result<()> {
+    let sides = 1..=MAX_SIDE;
+    require!(
+        sides.contains(&rows) && sides.contains(&columns),
+        "the shape {rows} x {columns} is empty or past the limit of {MAX_SIDE} a side"
+    );
+    require!(
+        rows.max(columns) >> 10 <= entries.max(1 << 10),
+        "the shape {rows} x {columns} is absurd for {entries} entries"
+    );
+    Ok(())
 }
 
 /// An index that was read as a number. A negative one lies outside any shape.
@@ -176,7 +182,7 @@ pub fn read_npz(path: &Path) -> Result<Sparse> {
         let Ok(mut file) = archive.by_name(&format!("{name}.npy")) else {
             refuse!("it has no `{name}`, so scipy.sparse.save_npz did not write it; save a dense matrix as .npy");
         };
-        let (header, mut bytes) = (NpyHeader::from_reader(&mut file)?, Vec::new());
+        let (header, mut bytes) = (npy::header(&mut file)?, Vec::new());
         file.read_to_end(&mut bytes)?;
         Ok((header.dtype(), bytes))
     };

@@ -12,8 +12,9 @@ use tiff::encoder::{Rational, TiffEncoder, TiffKind, colortype::Gray32Float};
 use tiff::tags::{ByteOrder, ResolutionUnit, Tag};
 use tiff::{ColorType, TiffResult};
 
+use super::array::MAX_COMPRESSION;
 use super::raw::{self, Sample};
-use super::{Array, Image, Source};
+use super::{Array, Image, Source, require_stored};
 use crate::error::InFile;
 use crate::{Result, refuse, require};
 
@@ -35,8 +36,10 @@ struct Page {
 }
 
 fn reader(path: &Path) -> Result<Reader> {
+    // The library allocates whatever a tag claims, up to these.
+    let most = path.metadata().reading(path)?.len().saturating_mul(MAX_COMPRESSION).min(4 * MAX_PIXELS as u64) as usize;
     let mut limits = Limits::default();
-    (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (4 * MAX_PIXELS, 4 * MAX_PIXELS);
+    (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (most, most);
     Ok(Decoder::new(BufReader::new(File::open(path).reading(path)?)).reading(path)?.with_limits(limits))
 }
 
@@ -68,6 +71,15 @@ impl Page {
             && matches!(tag(Tag::Predictor)[..], [] | [1])
             && tag(Tag::PhotometricInterpretation) == [1];
         let plain = offsets.first().copied().filter(|_| is_plain && reader.get_chunk_type() == ChunkType::Strip);
+        let (len, pixel_bits) = (path.metadata().reading(path)?.len(), channels * usize::from(bits));
+        let (chunk_columns, chunk_rows) = reader.chunk_dimensions();
+        // A strip may claim more rows than the page has, but a tile is stored whole.
+        let most_rows = if reader.get_chunk_type() == ChunkType::Strip { rows } else { u32::MAX };
+        for claimed in [shape, [chunk_rows.min(most_rows) as usize, chunk_columns as usize]] {
+            require_stored(&claimed, pixel_bits, len).reading(path)?;
+        }
+        let end = plain.map_or(0, |offset| offset.saturating_add((shape[0] * shape[1] * pixel_bits / 8) as u64));
+        require!(end <= len, "{name} is cut short: the shape {shape:?} needs {end} bytes, and it has {len}");
         Ok(Self { shape, channels, dtype: format!("{letter}{}", bits / 8), white, plain })
     }
 
@@ -81,9 +93,7 @@ impl Page {
         if let Some(offset) = self.plain {
             let sample = self.sample(reader.byte_order())?;
             let row_bytes = self.shape[1] * sample.size;
-            let (file, start) = (reader.inner().get_ref(), offset.saturating_add((rows.start * row_bytes) as u64));
-            let end = start.saturating_add((rows.len() * row_bytes) as u64);
-            require!(end <= file.metadata().reading(path)?.len(), "{} is cut short", path.display());
+            let (file, start) = (reader.inner().get_ref(), offset + (rows.start * row_bytes) as u64);
             let mut bytes = vec![0; rows.len() * row_bytes];
             file.read_exact_at(&mut bytes, start).reading(path)?;
             for row in bytes.chunks(row_bytes) {

@@ -60,7 +60,7 @@ impl<T: Real> Job<T> {
         let grid = self.objective.data.model.grid().clone();
         let (comm, node) = (&grid.comm, grid.comm.node());
         let needed = node.sum(self.memory(comm.size(), grid.split)[usize::from(!comm.is_root())] as f64);
-        let available = available_bytes().unwrap_or(usize::MAX);
+        let available = available_bytes(node.size()).unwrap_or(usize::MAX);
         let mut fits = || {
             require!(
                 needed <= available as f64,

@@ -9,6 +9,7 @@ mod drive;
 
 mod held_out;
 pub(crate) mod identity;
+mod lock;
 mod memory;
 pub(crate) mod metrics;
 mod monitor;
@@ -16,6 +17,7 @@ pub(crate) mod output;
 pub(crate) mod result_file;
 mod reuse;
 mod run;
+mod running;
 mod scale_fit;
 mod settings;
 mod simulate;

@@ -1,9 +1,11 @@
 //! Owning an output file: one job at a time, replaced whole, and never an input.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::lock::Lock;
 use super::settings::OutputSettings;
 use crate::config::Config;
 use crate::error::{Blame, InFile};
@@ -29,7 +31,7 @@ pub struct Output {
     /// Every other file that the job writes, with its key.
     others: Vec<(&'static str, PathBuf)>,
     /// Held by rank 0.
-    lock: Option<File>,
+    lock: Option<Lock>,
 }
 
 fn beside(path: &Path, suffix: &str) -> PathBuf {
@@ -45,8 +47,9 @@ fn identity(path: &Path) -> Option<(u64, u64)> {
 fn check_folder(path: &Path) -> Result<()> {
     require!(!path.is_dir(), "{} is a folder", path.display());
     let probe = beside(path, ".probe");
+    // Another job may be probing too, and remove it first.
     File::create(&probe)
-        .and_then(|_| std::fs::remove_file(&probe))
+        .map(|_| drop(std::fs::remove_file(&probe)))
         .map_err(|cause| Error::input(format!("cannot write {}: {cause}", path.display())))
 }
 
@@ -72,20 +75,28 @@ impl Output {
                 check_folder(path).at(key)?;
                 require!(std::path::absolute(path)? != std::path::absolute(&output.path)?, at key, "{} is also the main output", path.display());
             }
-            output.take_lock().at("output.file")
+            output.lock = Some(Lock::take(beside(&output.path, ".lock"), &output.path).at("output.file")?);
+            // What a job that was killed while it wrote has left.
+            let _ = std::fs::remove_file(beside(&output.path, ".partial"));
+            Ok(())
         })?;
         Ok(output)
     }
 
-    fn take_lock(&mut self) -> Result<()> {
-        let path = beside(&self.path, ".lock");
-        let lock = File::create(&path).writing(&path)?;
-        // Some cluster file systems have no locks; there the job must go on without one.
-        let is_taken = matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
-        let was_removed = identity(&path) != lock.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
-        require!(!is_taken && !was_removed, "another job is writing {}", self.path.display());
-        self.lock = Some(lock);
-        Ok(())
+    /// Refuses an output that may hold this run but cannot be opened just now, so that `--overwrite`
+    /// does not take it for another's and discard it. On rank 0.
+    pub fn ensure_readable(&self) -> Result<()> {
+        let opened = match File::open(&self.path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+            Err(cause) => Err(cause).reading(&self.path),
+            Ok(_) if h5::is_hdf5(&self.path) => h5::open(&self.path).map(drop),
+            Ok(_) => Ok(()),
+        };
+        opened.map_err(|error| Error::input(format!("{error}. If it is damaged, pass --restart to discard it")))
+    }
+
+    fn ensure_held(&self) -> Result<()> {
+        self.lock.as_ref().map_or(Ok(()), Lock::ensure_held)
     }
 
     /// The folder of saved iterates.
@@ -96,7 +107,8 @@ impl Output {
     /// Removes the iterates of the run that this one replaces.
     pub fn clear_iterates(&self) -> Result<()> {
         let is_numbered = |name: &str| {
-            name.strip_suffix(".h5")
+            name.trim_end_matches(".partial")
+                .strip_suffix(".h5")
                 .is_some_and(|stem| stem.len() >= 7 && stem.bytes().all(|byte| byte.is_ascii_digit()))
         };
         let entries = self.iterates().read_dir().into_iter().flatten().flatten();
@@ -135,11 +147,13 @@ impl Output {
     /// output can be opened at any moment and a failure leaves the last one whole. Collective;
     /// `write` gets the file on rank 0.
     pub fn replace(&self, comm: &Comm, write: impl FnOnce(Option<&hdf5::File>) -> Result<()>) -> Result<()> {
-        replace(&self.path, comm, write)
+        comm.agree(self.ensure_held()).writing(&self.path)?;
+        replace(&self.path, comm, |file| write(file).and_then(|()| self.ensure_held()))
     }
 
     /// Changes the `stop_reason` of the file that is there, and nothing else. On rank 0.
     pub fn amend(&self, stop_reason: &str) -> Result<()> {
+        self.ensure_held().writing(&self.path)?;
         let partial = beside(&self.path, ".partial");
         let amend = || {
             std::fs::copy(&self.path, &partial)?;
@@ -164,6 +178,8 @@ impl Output {
             } else {
                 formats::writer(path)?(path, &image)
             }
+            // Half a file would pass for a whole one. The same command writes it again.
+            .inspect_err(|_| drop(path.is_file().then(|| std::fs::remove_file(path))))
             .map_err(|error| Error::run(error.message))?;
         }
         Ok(())
@@ -186,13 +202,4 @@ fn commit(file: hdf5::File, partial: &Path, path: &Path) -> Result<()> {
     file.close()?;
     File::open(partial)?.sync_all()?;
     Ok(std::fs::rename(partial, path)?)
-}
-
-impl Drop for Output {
-    fn drop(&mut self) {
-        if self.lock.is_some() {
-            // A lock file that stays behind does no harm: the next job takes it over.
-            let _ = std::fs::remove_file(beside(&self.path, ".lock"));
-        }
-    }
 }

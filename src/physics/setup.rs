@@ -7,7 +7,7 @@ use crate::config::{Auto, Config, PerAxis};
 use crate::error::Blame;
 use crate::field::{Grid, Split};
 use crate::formats::{Array, ArraySpec, checked_len};
-use crate::parallel::Comm;
+use crate::parallel::{Comm, available_bytes};
 use crate::{Result, require};
 
 /// The `[solution]` table.
@@ -84,6 +84,20 @@ impl Setup<'_> {
         self.config.record("solution.shape", shape);
         self.config.record("solution.spacing", &spacing);
         Ok(Grid { spacing, ..Grid::new(shape, self.comm) })
+    }
+
+    /// Refuses, before a kind allocates them, this many single-precision arrays on one rank. The job
+    /// checks all the rest once it knows its solver. It may fail on some ranks only.
+    pub fn require_room(&self, arrays: f64, shape: &[usize]) -> Result<()> {
+        let (needed, available) = (4.0 * arrays * checked_len(shape)? as f64, available_bytes(1).unwrap_or(usize::MAX));
+        require!(
+            needed <= available as f64,
+            at "solution.shape",
+            "{shape:?} needs at least {:.1} GB on this node, which has {:.1} GB",
+            needed / 1e9,
+            available as f64 / 1e9
+        );
+        Ok(())
     }
 }
 

@@ -66,6 +66,14 @@ pub struct Ran {
     pub stderr: String,
 }
 
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self { status: output.status.code().unwrap_or(-1), stdout, stderr }
+    }
+}
+
 /// A working directory, removed unless the test fails.
 pub struct Folder(PathBuf);
 
@@ -120,16 +128,24 @@ impl Folder {
 
     /// `resolvent` with these arguments, which blanks part.
     pub fn command(&self, ranks: usize, arguments: &str) -> Command {
-        let mut command = launch(Path::new(env!("CARGO_BIN_EXE_resolvent")), ranks);
+        self.here(launch(Path::new(env!("CARGO_BIN_EXE_resolvent")), ranks), arguments)
+    }
+
+    fn here(&self, mut command: Command, arguments: &str) -> Command {
         // Each mpirun gets a session folder of its own: two that start together race to make a shared one.
         command.args(arguments.split_whitespace()).current_dir(&self.0).env("OMPI_MCA_orte_tmpdir_base", &self.0);
         command
     }
 
     pub fn run(&self, ranks: usize, arguments: &str) -> Ran {
-        let output = self.command(ranks, arguments).output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Ran { status: output.status.code().unwrap_or(-1), stdout, stderr }
+        Ran::of(&mut self.command(ranks, arguments))
+    }
+
+    /// As [`Folder::command`], where each rank's shell does `first` and then becomes `resolvent`.
+    pub fn command_after(&self, first: &str, ranks: usize, arguments: &str) -> Command {
+        let mut command = launch(Path::new("sh"), ranks);
+        command.args(["-c", &format!("{first}; exec \"$0\" \"$@\""), env!("CARGO_BIN_EXE_resolvent")]);
+        self.here(command, arguments)
     }
 
     /// Runs a command that must finish.

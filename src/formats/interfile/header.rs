@@ -3,13 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use crate::error::InFile;
 use crate::{Error, Result, refuse, require, text};
 
 /// The most entries along any axis that a header may claim.
 pub const MAX_SIDE: usize = 1 << 14;
-/// Anything longer is a file of samples that was named by mistake.
-const MAX_BYTES: u64 = 1 << 24;
 
 pub struct Header {
     pub path: PathBuf,
@@ -23,7 +20,6 @@ pub fn standard(text: &str) -> String {
 
 impl Header {
     pub fn read(path: &Path) -> Result<Self> {
-        require!(path.metadata().reading(path)?.len() < MAX_BYTES, "{} is too long for a header", path.display());
         Self::parse(&text::read(path)?, path)
     }
 
@@ -61,7 +57,8 @@ impl Header {
         let wanted = standard(key);
         let mut values = self.entries.iter().filter(|(key, value)| *key == wanted && !value.is_empty());
         let first = values.next().map(|(_, value)| value.as_str());
-        match values.find(|(_, value)| Some(standard(value)) != first.map(standard)) {
+        let standard_first = first.map(standard);
+        match values.find(|(_, value)| Some(standard(value)) != standard_first) {
             Some((_, other)) => Err(self.fault(key, format!("is both {} and {other}", first.unwrap_or_default()))),
             None => Ok(first),
         }

@@ -143,7 +143,8 @@ fn read(
 /// Refuses, before reading them, data that alone would fill this node. The job checks all the rest
 /// once it knows its solver. Collective.
 fn check_room(setup: &Setup<'_>, layout: &DataLayout, grid: &Grid) -> Result<()> {
-    let (Some(available), node) = (available_bytes(), setup.comm.node()) else { return Ok(()) };
+    let node = setup.comm.node();
+    let Some(available) = available_bytes(node.size()) else { return Ok(()) };
     // A simulation also holds its truth, and the data before their noise.
     let (own, slab) = (layout.batch_len(&layout.local_blocks()) as f64, grid.local_voxels() as f64);
     let needed = 4.0 * node.sum(if setup.simulating { 2.0 * own + slab } else { own });

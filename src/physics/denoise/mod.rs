@@ -151,6 +151,7 @@ fn build_in<T: Real>(setup: &Setup<'_>, settings: &Settings) -> Result<Problem<T
     require!(setup.solution.shape.as_ref().is_none_or(|given| *given == shape), at "solution.shape", "must be the data's, {shape:?}");
     let mut grid = setup
         .grid(&shape, data.as_ref().and_then(|data| data.spacing.clone()).map_or(PerAxis::All(1.0), PerAxis::Each))?;
+    comm.agree(setup.require_room(3.0 / comm.size() as f64, &shape))?;
     let blur =
         comm.agree(settings.blur.as_ref().map(|spec| blur(config, spec, &grid)).transpose().at("problem.blur"))?;
 

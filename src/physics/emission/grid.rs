@@ -90,6 +90,7 @@ impl Placement {
         let planes = scan.geometry.shape().into_iter().rev().nth(1).unwrap_or(1);
         require!(axes == 3 || planes == 1, at "solution.shape", "{shape:?} is one slice, but the data have {planes} planes; give (z, y, x)");
         let grid = Rc::new(setup.grid(shape, PerAxis::Each(spacing))?);
+        setup.require_room(3.0, shape)?;
         let offset = settings.offset_mm.unwrap_or(model.offset);
         require!(offset.iter().all(|mm| mm.abs() < 1e4), at "problem.offset_mm", "{offset:?} is far from the scanner");
         config.record("problem.offset_mm", offset);

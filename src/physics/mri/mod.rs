@@ -61,9 +61,14 @@ fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     if let Some(problem) = comm.agree(signal::build(setup, &settings))? {
         return Ok(AnyProblem::Double(problem));
     }
+    if let (None, Some(shape)) = (&settings.data, &setup.solution.shape) {
+        comm.agree(setup.require_room(2.0 * settings.coils.unwrap_or(1) as f64, shape))?;
+    }
     let scan =
         comm.agree(setup.solution_shape(&BUILT_IN).and_then(|shape| Scan::open(config, &settings, shape.as_deref())))?;
     complete(&mut settings, &scan)?;
+    let maps = 2 * scan.frames * settings.virtual_coils.unwrap_or(scan.coils);
+    comm.agree(setup.require_room(maps as f64 / comm.size() as f64, &scan.shape))?;
     config.record("problem", &settings);
     let (grid, coils) = (Rc::new(grid(setup, &scan)?), settings.virtual_coils.unwrap_or(scan.coils));
     let (is_slab, is_stack, is_on_grid) = (grid.split == Split::Slab, scan.frames > 1, scan.off_grid.is_none());

@@ -155,6 +155,9 @@ impl Dataset {
         );
         let count = fitted.map_or(stored.columns - first, |fitted| fitted.count);
         require!(count > 0, "{} has no features", path.display());
+        if fitted.is_none() {
+            sparse::require_plausible([stored.rows(), count], stored.values.len()).reading(path)?;
+        }
         let mut matrix = Sparse::new(count);
         for row in 0..stored.rows() {
             matrix
