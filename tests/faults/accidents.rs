@@ -92,7 +92,8 @@ fn a_notebook_that_has_the_output_open_for_writing_does_not_lose_the_run() {
     let held = std::fs::File::open(folder.path(OUTPUT)).unwrap();
     // The lock that HDF5 takes for mode "r+".
     held.lock().unwrap();
-    assert!(folder.succeed(1, &run("stop.passes=4 --overwrite")).stderr.contains("resuming"));
+    let ran = Ran::of(folder.command(1, &run("stop.passes=4 --overwrite")).env_remove("HDF5_USE_FILE_LOCKING"));
+    assert!(ran.status == 0 && ran.stderr.contains("resuming"), "{ran:?}");
 }
 
 #[test]
