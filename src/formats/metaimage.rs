@@ -62,6 +62,7 @@ pub fn open(path: &Path) -> Result<Array> {
 
     let (body, start) = match word("ElementDataFile") {
         local if local.eq_ignore_ascii_case("local") => (path.to_owned(), header_len),
+        "" => return Err(malformed("ElementDataFile")),
         list if list.starts_with("LIST") || list.contains('%') => refuse!("{name} keeps its slices in separate files"),
         file => (path.with_file_name(file), 0),
     };

@@ -11,12 +11,23 @@ pub fn open(path: &Path) -> Result<Array> {
     parse(&table::read_text(path)?).reading(path)
 }
 
+/// What spreadsheets and statistics programs write where a number is missing.
+const MISSING: [&str; 12] =
+    ["\"\"", "-", "na", "n/a", "null", "none", "#n/a", "#div/0!", "#name?", "#num!", "#ref!", "#value!"];
+
 /// Blanks, commas or semicolons part the numbers. `#` starts a comment, and lines above the first
-/// number that hold none are titles.
+/// row that start with a word are titles.
 pub fn parse(text: &str) -> Result<Array> {
-    let (mut values, mut columns, mut rows) = (Vec::new(), 0, 0);
-    let text = text.replace("\r\n", "\n");
+    let (mut values, mut columns, mut rows, mut is_below_heading) = (Vec::new(), 0, 0, false);
+    let text = text.replace("\r\n", "\n").replace('\u{2212}', "-");
     for (line, number) in text.split(['\n', '\r']).zip(1..) {
+        // It would pass for a title or a comment, and the rows below would move up.
+        let first = line.split([',', ';', '\t']).next().unwrap_or_default().trim();
+        let is_missing = MISSING.iter().any(|mark| first.eq_ignore_ascii_case(mark));
+        require!(
+            !is_missing || (first == "\"\"" && line.trim() != first),
+            "`{first}` on line {number} is not a number"
+        );
         let line = line.split('#').next().unwrap_or_default();
         // Beside another separator, a comma between two digits is a decimal comma.
         let has_bare_comma = line
@@ -27,10 +38,19 @@ pub fn parse(text: &str) -> Result<Array> {
         require!(!(has_bare_comma && is_parted_otherwise), "line {number} has a decimal comma; write a point");
         let words = line.split(|c: char| c.is_whitespace() || ",;\"".contains(c)).filter(|word| !word.is_empty());
         let row: Vec<_> = words.map(|word| word.parse::<f64>().map_err(|_| word)).collect();
-        if row.is_empty()
-            || (rows == 0 && row[0].is_err() && !line.trim_start().starts_with(|c: char| c.is_ascii_digit()))
-        {
-            continue;
+        let is_word = |word: &str| !word.trim_start_matches(['-', '+', '.', '(']).starts_with(char::is_numeric);
+        match row.first() {
+            None => continue,
+            Some(Err(word)) if rows == 0 && is_word(word) => {
+                let has_number = row.iter().any(Result::is_ok);
+                require!(
+                    !(has_number && is_below_heading),
+                    "`{word}` on line {number} is not a number; if the line is a title, start it with #"
+                );
+                is_below_heading = !has_number;
+                continue;
+            }
+            Some(_) => {}
         }
         require!(
             rows == 0 || row.len() == columns,

@@ -49,3 +49,13 @@ fn file_names_and_config_text_stay_text_in_the_report() {
         assert!(!page.replace(escaped, "").contains("onerror"));
     }
 }
+
+#[test]
+fn a_first_row_that_is_not_quite_numbers_is_not_taken_for_a_title() {
+    let read = |text: &str| resolvent::formats::numbers::parse(text).and_then(|array| array.read_all::<f64>());
+    assert_eq!(read("Scan 12\nangle\n\u{2212}90\n0\n").unwrap(), [-90.0, 0.0]);
+    assert_eq!(read("\"\",\"angle\"\n\"1\",5\n").unwrap(), [1.0, 5.0]);
+    for first in ["n/a", "#DIV/0!", "\"\"", "about 5", "\u{ff15}", "(5)", "-5°"] {
+        assert!(read(&format!("angle\n{first}\n7\n")).is_err_and(|error| error.message.contains("line 2")), "{first}");
+    }
+}
