@@ -1,7 +1,7 @@
 //! How time and memory grow when a file, or a job, is ten times the size.
 
 #[path = "../tests/faults/formats/mod.rs"]
-#[allow(dead_code, reason = "the tests use the rest")]
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 mod formats;
 mod support;
 
