@@ -8,7 +8,7 @@ use crate::Result;
 
 const STYLE: &str = "body{font:16px/1.5 system-ui,sans-serif;color:#1c1c1c;background:#fff;max-width:75rem;margin:2rem auto;padding:0 1rem}\
 h2{margin-top:2rem;border-bottom:1px solid #ddd;overflow-wrap:anywhere}\
-.panels{display:grid;grid-template-columns:repeat(auto-fill,minmax(21rem,1fr));gap:.5rem}img{width:100%}\
+.panels{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(21rem,100%),1fr));gap:.5rem}img{width:100%}\
 .table{overflow-x:auto}table{border-collapse:collapse}\
 td,th{padding:.2rem .8rem;text-align:right;border-bottom:1px solid #eee;font-variant-numeric:tabular-nums}\
 td:first-child,th:first-child{text-align:left}pre{background:#f6f6f6;padding:1rem;overflow-x:auto}summary{cursor:pointer}";
@@ -47,15 +47,16 @@ pub fn page(results: &[Summary], plots: &[Panel]) -> Result<String> {
         [result.label.clone(), result.stop_reason.clone(), short(result.ranks)].into_iter().chain(numbers).collect()
     };
     let mut body = table(&[&["result", "stopped", "ranks"], &columns[..]].concat(), results.iter().map(row));
+    let mut pictures = String::new();
     for result in results.iter().filter(|result| !result.pictures.is_empty() || result.tuning.is_some()) {
         let best = result.tuning.as_ref().map_or(String::new(), |tuning| {
             table(&["best trial", "value"], tuning.best.iter().map(|(name, value)| vec![name.clone(), short(*value)]))
         });
-        body += &format!("<h2>{}</h2>\n{best}{}", escape(&result.name), panels(&result.pictures)?);
+        pictures += &format!("<h2>{}</h2>\n{best}{}", escape(&result.name), panels(&result.pictures)?);
     }
-    if !plots.is_empty() {
-        body += &format!("<h2>Convergence</h2>\n{}", panels(plots)?);
-    }
+    let curves = if plots.is_empty() { String::new() } else { format!("<h2>Convergence</h2>\n{}", panels(plots)?) };
+    // A comparison is about its curves.
+    body.extend(if results.len() > 1 { [curves, pictures] } else { [pictures, curves] });
     body += "<h2>Timing and config</h2>\n";
     for result in results {
         let phases = result.timing.iter().map(|(phase, [seconds, calls, imbalance])| {
