@@ -68,13 +68,15 @@ fn rows(key: &str, schema: &Value, table: &Value) -> String {
         empty if *empty == "" || empty.as_array().is_some_and(Vec::is_empty) => String::new(),
         value => format!("`{value}`"),
     };
-    let entry = schema.get("items").unwrap_or(schema);
+    let mut forms = schema["anyOf"].as_array().into_iter().flatten().chain([schema]);
+    let items = forms.find_map(|form| form.get("items"));
+    let entry = items.unwrap_or(schema);
     let explained = words(entry).into_iter().filter(|(_, meaning)| !meaning.is_empty());
     let explained: String = explained.map(|(word, meaning)| format!("<br>`{word}`: {meaning}")).collect();
     let meaning = format!("{}{explained}", text_of(&schema["description"])).replace('|', "\\|");
-    let inner = entry["properties"].as_object().filter(|_| entry["additionalProperties"] == false);
-    let inner = inner.into_iter().flatten().filter(|(_, value)| value["description"].is_string());
-    let index = if schema["items"].is_null() { "" } else { ".N" };
+    let inner =
+        entry["properties"].as_object().into_iter().flatten().filter(|(_, value)| value["description"].is_string());
+    let index = if items.is_some() { ".N" } else { "" };
     let inner: String = inner.map(|(name, value)| rows(&format!("{key}{index}.{name}"), value, entry)).collect();
     format!("| `{key}` | {} | {default} | {meaning} |\n{inner}", form(schema))
 }
@@ -86,11 +88,9 @@ fn form(schema: &Value) -> String {
         return title.into();
     }
     if let Some(choices) = choices {
-        return choices.iter().map(form).collect::<Vec<_>>().join(if schema["oneOf"].is_array() {
-            ", "
-        } else {
-            " or "
-        });
+        let mut forms: Vec<_> = choices.iter().map(form).collect();
+        forms.dedup();
+        return forms.join(if schema["oneOf"].is_array() { ", " } else { " or " });
     }
     let words: Vec<_> = words(schema).iter().map(|(word, _)| format!("`{word}`")).collect();
     match text_of(schema["type"].get(0).unwrap_or(&schema["type"])) {
