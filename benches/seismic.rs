@@ -139,7 +139,7 @@ fn inversions(models: &Path) {
             };
             let [error, passes, seconds] = ["error", "passes", "seconds"].map(|name| result.last(name));
             println!(
-                "| {case} | {:.2} % | {:.3} | {passes:.1} | {seconds:.1} | {target} |",
+                "| {case} | {:.2} % | {:.3} | {passes:.1} | {seconds:.2} | {target} |",
                 100.0 * error,
                 ratio(&result)
             );
@@ -164,9 +164,16 @@ fn inversions(models: &Path) {
         report(&format!("Marmousi unknown water {case}"), &folder, &options, target);
     }
     let goal = 0.69 * folder.solve(1, "stop.passes=0").last("error");
-    for (gradient, target) in [("full", ""), ("growing-batch", "a third of the passes, and fewer seconds")] {
-        let options = format!("solver.gradient={gradient} stop.below.error={goal} output.history_every=1");
-        report(&format!("Marmousi race {gradient}"), &folder, &options, target);
+    let batches = (0..5).map(|seed| ("growing-batch", seed, "a third of the passes, and fewer seconds"));
+    for (gradient, seed, target) in [("full", 0, "")].into_iter().chain(batches) {
+        let (case, options) =
+            (format!("Marmousi race {gradient} seed {seed}"), format!("solver.gradient={gradient} seed={seed}"));
+        if wanted(&case.replace(' ', "-")) {
+            // Watching for the goal takes time, so the run is timed again without it.
+            let passes =
+                folder.solve(1, &format!("{options} stop.below.error={goal} output.history_every=0.01")).last("passes");
+            report(&case, &folder, &format!("{options} stop.passes={passes} output.history_every=100"), target);
+        }
     }
     let model = |name: &str| {
         format!("{{ file = {:?}, shape = [800, 186], dtype = '<f4', transpose = true }}", models.join(name))

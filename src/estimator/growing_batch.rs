@@ -47,7 +47,7 @@ pub enum Draw {
 pub struct GrowthSettings {
     /// Blocks in the first batch of each stage: 1, or for seismic problems `problem.shots_per_frequency`.
     pub initial: Option<usize>,
-    /// How a batch of s blocks grows after each step.
+    /// How a batch of s blocks grows after each step. Seismic problems default to `linear`.
     pub growth: Growth,
     /// How a batch's blocks are drawn.
     pub draw: Draw,

@@ -72,6 +72,8 @@ impl Seismic {
         config.default("solver.preconditioner", "pseudo-hessian");
         if gradient == "growing-batch" {
             config.default("solver.batch.initial", self.shots_per_frequency.min(self.survey.sources.len()));
+            // Geometric growth outruns the inversion: on Marmousi it needs twice the passes to the same error.
+            config.default("solver.batch.growth", "linear");
         }
         // The curvature that sets the step is a majoriser's, which for Student-t is far too cautious.
         if gradient.ends_with("svrg") && !config.has("solver.step") {
