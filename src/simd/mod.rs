@@ -156,16 +156,16 @@ const PORTABLE: Instructions = Instructions::Portable(portable::Portable);
 
 /// `dispatch!(level, |simd| kernel(simd, ...))` compiles the call for each instruction set, and runs it at `level`.
 macro_rules! dispatch {
-    ($level:expr, |$simd:pat_param| $call:expr) => {
+    ($level:expr, |$simd:ident| $call:expr) => {
         match $level.0 {
             $crate::simd::Instructions::Portable($simd) => $call,
             #[cfg(target_arch = "x86_64")]
-            $crate::simd::Instructions::Avx2(proof @ $simd) => proof.enable(
+            $crate::simd::Instructions::Avx2($simd) => $simd.enable(
                 #[inline(always)]
                 || $call,
             ),
             #[cfg(target_arch = "x86_64")]
-            $crate::simd::Instructions::Avx512(proof @ $simd) => proof.enable(
+            $crate::simd::Instructions::Avx512($simd) => $simd.enable(
                 #[inline(always)]
                 || $call,
             ),
@@ -227,7 +227,7 @@ impl Level {
 /// `vectorised(#[inline(always)] || ...)`.
 #[inline(always)]
 pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
-    dispatch!(Level::current(), |_| work())
+    dispatch!(Level::current(), |_simd| work())
 }
 
 /// The sum of `term` over equally long slices, in f64 and in an order that vectorises.
