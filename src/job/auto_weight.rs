@@ -1,25 +1,30 @@
 //! `weight = "auto"`: choosing weights with no ground truth, by solving for a few of them.
-//!
-//! Each solve starts from the last one's solution. Positions are in decades from the first guess.
 
+use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{HeldOut, Job};
+use super::weight_search::{Curve, REACH, STRIDE, corner, crossing, lowest};
+use super::{Blank, Job};
 use crate::config::positive;
+use crate::field::DataField;
+use crate::random::generator;
 use crate::{Error, Real, Result, require};
 
 /// The relative weight that the search starts from.
 pub const FIRST_GUESS: f64 = 1e-2;
-/// The search goes no further from it than this, in steps of `STRIDE`.
-const REACH: [f64; 2] = [-6.0, 3.0];
-const STRIDE: f64 = 0.5;
+/// A trial solve may take this many passes even if the run may not, since the choice outlasts a change of `[stop]`.
+const LEAST_PASSES: f64 = 20.0;
+/// The size of the change of each datum that measures the degrees of freedom, in deviations of the noise.
+const PROBE: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Rule {
     /// The weight that best predicts a random share of the data from the rest.
     HeldOut,
+    /// Generalised cross-validation, with the degrees of freedom from a random probe (Girard).
+    Gcv,
     /// The weight whose residuals are as large as the noise (Morozov).
     Discrepancy,
     /// The corner of the curve of the penalty against the misfit, in logarithms (Hansen).
@@ -30,11 +35,11 @@ pub enum Rule {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct AutoWeightSettings {
-    /// How `weight = "auto"` is chosen.
-    pub rule: Rule,
+    /// How `weight = "auto"` is chosen. By default `gcv` for denoising by least squares, and else `held-out`.
+    pub rule: Option<Rule>,
     /// The share of the data that is held out, here and by `tune.metric = "held-out"`.
     pub held_out: f64,
-    /// The noise's standard deviation, for the discrepancy principle. By default it is estimated.
+    /// The noise's standard deviation, for `discrepancy` and for the size of `gcv`'s probe. By default it is estimated.
     pub noise_std: Option<f64>,
     /// `stop.tolerance` for the trial solves.
     pub tolerance: f64,
@@ -42,7 +47,7 @@ pub struct AutoWeightSettings {
 
 impl Default for AutoWeightSettings {
     fn default() -> Self {
-        Self { rule: Rule::HeldOut, held_out: 0.1, noise_std: None, tolerance: 5e-3 }
+        Self { rule: None, held_out: 0.1, noise_std: None, tolerance: 5e-3 }
     }
 }
 
@@ -60,82 +65,32 @@ pub struct Automatic {
     pub noise: f64,
 }
 
-type Curve<'a> = &'a mut dyn FnMut(f64) -> Result<f64>;
-
-/// Walks downhill from 0 to a bracket, halves it, and returns the vertex of the parabola through it.
-fn lowest(curve: Curve<'_>) -> Result<f64> {
-    let mut known = vec![(0.0, curve(0.0)?)];
-    let best = |known: &[(f64, f64)]| known.iter().copied().min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default();
-    for stride in [-STRIDE, STRIDE, -STRIDE / 2.0, STRIDE / 2.0] {
-        let (mut at, mut least) = best(&known);
-        while (REACH[0]..=REACH[1]).contains(&(at + stride)) && known.iter().all(|(seen, _)| *seen != at + stride) {
-            at += stride;
-            let value = Some(curve(at)?).filter(|value| !value.is_nan()).unwrap_or(f64::INFINITY);
-            known.push((at, value));
-            // Weights so heavy that they all flatten the solution score alike, and the way out is down.
-            let slack = if stride == -STRIDE { 1e-3 * least.abs() } else { 0.0 };
-            if value >= least + slack {
-                break;
-            }
-            least = least.min(value);
-        }
-    }
-    let (at, middle) = best(&known);
-    let beside = |offset: f64| known.iter().find(|(seen, _)| *seen == at + offset).map_or(f64::NAN, |point| point.1);
-    let (left, right) = (beside(-STRIDE / 2.0), beside(STRIDE / 2.0));
-    let shift = STRIDE / 4.0 * (left - right) / (left - 2.0 * middle + right);
-    Ok(if shift.is_finite() { at + shift } else { at })
-}
-
-/// Where a rising curve crosses zero, or the end of the reach if it does not.
-fn crossing(curve: Curve<'_>) -> Result<f64> {
-    let mut near = (0.0, curve(0.0)?);
-    let stride = -STRIDE.copysign(near.1);
-    while (REACH[0]..=REACH[1]).contains(&(near.0 + stride)) {
-        let mut far = (near.0 + stride, curve(near.0 + stride)?);
-        if (far.1 < 0.0) != (near.1 < 0.0) {
-            for _ in 0..2 {
-                let middle = (near.0 + far.0) / 2.0;
-                let middle = (middle, curve(middle)?);
-                *if (middle.1 < 0.0) == (near.1 < 0.0) { &mut near } else { &mut far } = middle;
-            }
-            return Ok(near.0 + (far.0 - near.0) * near.1 / (near.1 - far.1));
-        }
-        near = far;
-    }
-    Ok(near.0)
-}
-
-/// Where a curve of (position, log misfit, log penalty), from heavy weights to light, bends most sharply around
-/// the origin. Points that bunch up are dropped first, since the solves' errors would set their curvature.
-fn corner(mut points: Vec<[f64; 3]>) -> Option<f64> {
-    let apart = |a: &[f64; 3], b: &[f64; 3]| (a[1] - b[1]).hypot(a[2] - b[2]);
-    points.dedup_by(|next, last| apart(next, last) < 0.1);
-    let bends = points.windows(3).map(|three| {
-        let [a, b, c] = [&three[0], &three[1], &three[2]];
-        let turn = (b[2] - a[2]) * (c[1] - b[1]) - (b[1] - a[1]) * (c[2] - b[2]);
-        (b[0], 2.0 * turn / (apart(a, b) * apart(b, c) * apart(a, c)))
-    });
-    bends.filter(|bend| bend.1 > 0.1).max_by(|a, b| a.1.total_cmp(&b.1)).map(|bend| bend.0)
-}
-
 impl<T: Real> Job<T> {
     /// Gives each automatic term its weight, and leaves the job as it was before. Collective.
     pub(super) fn choose_weights(&mut self) -> Result<()> {
         let (terms, blank) = (std::mem::take(&mut self.automatic.terms), self.blank());
         let AutoWeightSettings { rule, tolerance, .. } = self.settings.auto_weight;
+        // A pixel that is held out is filled in from its neighbours, which smooths by itself and so favours light weights.
+        let data = &mut self.objective.data;
+        let is_denoising = data.model.physics().linear().is_some_and(|operator| operator.is_identity());
+        let suits_gcv = is_denoising && data.loss.traits().quadratic && self.automatic.noise > 0.0;
+        let rule = rule.unwrap_or(if suits_gcv { Rule::Gcv } else { Rule::HeldOut });
+        self.config.record("auto_weight.rule", rule);
         for &term in &terms {
             require!(self.objective.penalty.terms[term].weight.is_normal(), at format!("regulariser.{term}.weight"), "cannot be chosen, as the data are all zero");
         }
-        let own_tolerance = std::mem::replace(&mut self.settings.stop.tolerance, tolerance);
+        let own = self.settings.stop.clone();
+        (self.settings.stop.tolerance, self.settings.stop.passes) = (tolerance, own.passes.max(LEAST_PASSES));
+        tracing::info!("choosing the weight by the rule {}", self.config.word("auto_weight.rule").unwrap_or_default());
         match rule {
             Rule::HeldOut => self.choose_by_held_out(&terms)?,
+            Rule::Gcv => self.choose_by_gcv(&terms, &blank)?,
             Rule::Discrepancy => self.choose_by_discrepancy(&terms)?,
             Rule::LCurve => self.choose_by_corner(&terms)?,
         }
-        self.settings.stop.tolerance = own_tolerance;
+        self.settings.stop = own;
         for term in terms.into_iter().map(|term| &self.objective.penalty.terms[term]) {
-            tracing::info!("chose the {} weight {:.3e}, after {:.0} passes", term.name, term.weight, self.passes());
+            tracing::info!("chose the {} weight {:.3e}", term.name, term.weight);
         }
         self.rewind(&blank);
         Ok(())
@@ -154,9 +109,6 @@ impl<T: Real> Job<T> {
         };
         let chosen = search(&mut |decades| {
             place(self, decades);
-            self.solver.forget();
-            self.begin_stage(0)?;
-            while self.finished().is_none() && self.step()? {}
             let value = judge(self)?;
             let weight = self.objective.penalty.terms[terms[0]].weight;
             tracing::info!("trying the weight {weight:.3e}: {value:.5e}");
@@ -169,24 +121,84 @@ impl<T: Real> Job<T> {
         Ok(())
     }
 
-    /// All the weights move together, and then each alone.
+    /// Solves from the last solution.
+    fn solve_again(&mut self) -> Result<&mut Self> {
+        self.solver.forget();
+        self.begin_stage(0)?;
+        while self.finished().is_none() && self.step()? {}
+        Ok(self)
+    }
+
+    /// Moves all the weights together to the lowest point of `judge`, and then each alone.
+    fn minimise(&mut self, terms: &[usize], judge: &mut dyn FnMut(&mut Self) -> Result<f64>) -> Result<()> {
+        let mut moves = std::iter::once(terms).chain(terms.chunks(1).filter(|_| terms.len() > 1));
+        moves.try_for_each(|moved| self.scale_weights(moved, &mut lowest, judge))
+    }
+
     fn choose_by_held_out(&mut self, terms: &[usize]) -> Result<()> {
-        let mut held_out: HeldOut<T> = self.hold_out()?;
+        let mut held_out = self.hold_out()?;
         self.begin(None)?;
-        for moved in std::iter::once(terms).chain(terms.chunks(1).filter(|_| terms.len() > 1)) {
-            self.scale_weights(moved, &mut lowest, &mut |job| held_out.loss(job))?;
-        }
+        self.minimise(terms, &mut |job| held_out.loss(job.solve_again()?))?;
         held_out.restore(self);
         Ok(())
     }
 
-    fn choose_by_discrepancy(&mut self, terms: &[usize]) -> Result<()> {
-        let is_poisson = self.objective.data.loss.traits().name == "poisson";
-        let noise = self.settings.auto_weight.noise_std.unwrap_or(if is_poisson { 1.0 } else { self.automatic.noise });
+    /// The noise that is given, or else `estimate`.
+    fn noise(&self, estimate: f64) -> Result<f64> {
+        let noise = self.settings.auto_weight.noise_std.unwrap_or(estimate);
         require!(noise > 0.0, at "auto_weight.noise_std", "is missing, and the noise of these data cannot be estimated");
         self.config.record("auto_weight.noise_std", noise);
+        Ok(noise)
+    }
+
+    /// Minimises |r|^2 / (1 - f)^2, where f is the share of a small change of the data that the prediction follows.
+    /// Both solves start afresh and take the same steps, so that f is that of the solver as it ran.
+    fn choose_by_gcv(&mut self, terms: &[usize], blank: &Blank) -> Result<()> {
+        require!(self.objective.data.loss.traits().quadratic, at "auto_weight.rule", "gcv needs least squares; use held-out");
+        let (size, layout) = (PROBE * self.noise(self.automatic.noise)?, self.objective.data.layout());
+        let (observed, stream) =
+            (self.objective.data.data.observed.clone(), generator(self.settings.seed, "probe", 0).random());
+        let mut other = observed.clone();
+        for run in other.runs() {
+            for (value, entry) in other.local_mut()[run.local..][..run.len].iter_mut().zip(run.global..) {
+                *value += T::of(if generator(stream, "", entry as u64).random() { size } else { -size });
+            }
+        }
+        let probe: Vec<_> = other.local().iter().zip(observed.local()).map(|(&moved, &own)| moved - own).collect();
+        let along_probe = |values: &[T]| {
+            let terms = probe.iter().zip(values).filter(|(probe, _)| !probe.is_nan());
+            layout.comm.sum(terms.map(|(probe, value)| probe.wide() * value.wide()).sum())
+        };
+        drop(observed);
+        self.discard_start();
+        self.minimise(terms, &mut |job| {
+            let (mut steps, mut square, mut responses) = (None, 0.0, [0.0; 2]);
+            for response in &mut responses {
+                job.rewind(blank);
+                job.begin(None)?;
+                while steps.map_or(job.finished().is_none(), |steps| job.position.iteration < steps) && job.step()? {}
+                if steps.replace(job.position.iteration).is_none() {
+                    square = job.mean_square(false)?;
+                }
+                let (term, mut prediction) = (&mut job.objective.data, DataField::zeros(&layout));
+                term.predict(job.solver.solution(), &term.blocks(), &mut prediction)?;
+                *response = along_probe(prediction.local());
+                std::mem::swap(&mut term.data.observed, &mut other);
+            }
+            let unfollowed = 1.0 - (responses[1] - responses[0]) / along_probe(&probe);
+            // Near a perfect fit the ratio is all rounding, so there the curve only points to heavier weights.
+            let weight = job.objective.penalty.terms[terms[0]].weight;
+            Ok(if unfollowed > 0.02 { square / unfollowed.powi(2) } else { 1e100 / weight })
+        })
+    }
+
+    fn choose_by_discrepancy(&mut self, terms: &[usize]) -> Result<()> {
+        let is_poisson = self.objective.data.loss.traits().name == "poisson";
+        let variance = self.noise(if is_poisson { 1.0 } else { self.automatic.noise })?.powi(2);
         self.begin(None)?;
-        self.scale_weights(terms, &mut crossing, &mut |job| Ok((job.mean_square(is_poisson)? / noise.powi(2)).ln()))
+        self.scale_weights(terms, &mut crossing, &mut |job| {
+            Ok((job.solve_again()?.mean_square(is_poisson)? / variance).ln())
+        })
     }
 
     /// The mean squared modulus of a residual; for counts, in units of their own deviation.
@@ -221,6 +233,7 @@ impl<T: Real> Job<T> {
             corner(points).ok_or(error.at("auto_weight.rule"))
         };
         self.scale_weights(terms, &mut search, &mut |job| {
+            job.solve_again()?;
             let (objective, x) = (&mut job.objective, job.solver.solution());
             penalty.set((objective.penalty.value(x) / objective.penalty.terms[terms[0]].weight).ln());
             objective.data.evaluate(x, &objective.data.blocks(), None)

@@ -25,6 +25,7 @@ mod ssim;
 mod start;
 mod stream;
 pub mod sweep;
+mod weight_search;
 
 pub use crate::formats::history::History;
 pub use assemble::Job;
