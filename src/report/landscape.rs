@@ -117,6 +117,7 @@ impl Landscape {
                 }
                 Mark::Finished | Mark::Best => {
                     let (radius, rim) = if mark == Mark::Best { (12, BEST) } else { (8, BLACK) };
+                    area.draw(&Circle::new(at, radius + 2, WHITE.filled()))?;
                     area.draw(&Circle::new(at, radius, rim.filled()))?;
                     area.draw(&Circle::new(at, 6, colour.filled()))?;
                 }

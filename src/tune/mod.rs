@@ -7,6 +7,7 @@ mod bilevel;
 mod drive;
 mod examples;
 mod file;
+mod running;
 mod search;
 mod settings;
 mod space;

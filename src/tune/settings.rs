@@ -198,6 +198,10 @@ impl TuneSettings {
         Ok(settings)
     }
 
+    pub fn prunes(&self) -> bool {
+        self.prune.unwrap_or(self.method == Method::Bayesian && self.warm_start != Some(true))
+    }
+
     pub fn example_count(&self) -> usize {
         match &self.examples {
             None => 1,

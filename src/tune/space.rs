@@ -176,7 +176,7 @@ impl Space {
         {
             let values = file.dataset(&name).and_then(|dataset| dataset.read_raw::<f64>()).unwrap_or_default();
             require!(values.len() == len, "{} holds no learned {} of this shape", path.display(), range.key);
-            point.extend(values.into_iter().map(|value| range.locate(value).max(0.0).min(1.0)));
+            point.extend(values.into_iter().map(|value| range.locate(value.max(range.value(0.0))).clamp(0.0, 1.0)));
         }
         Ok(point)
     }

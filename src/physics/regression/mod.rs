@@ -25,7 +25,7 @@ use self::dataset::Dataset;
 use self::design::{Design, WithDiagonal};
 pub(super) use self::kind::{everywhere, held_out};
 use self::matrix::Matrix;
-pub(crate) use self::targets::best;
+pub(super) use self::targets::best;
 use self::targets::{Labels, Target};
 use super::{AnyProblem, Model, Problem, Registration, Setup};
 use crate::config::{Keys, PerAxis};

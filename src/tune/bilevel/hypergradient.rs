@@ -157,7 +157,7 @@ impl Upper for Descent {
         if has_point == 1.0 {
             (self.gradient, self.pairs) = (loader.numbers("gradient")?, loader.lists("pairs")?);
             let fits = |vector: &Vec<f64>| vector.len() == lower.task.space.dimension();
-            let is_whole = self.pairs.len() % 2 == 0 && self.pairs.iter().all(fits);
+            let is_whole = self.pairs.len().is_multiple_of(2) && self.pairs.iter().all(fits);
             require!(
                 is_whole && (self.gradient.is_empty() || fits(&self.gradient)),
                 "/checkpoint does not match this tuning"

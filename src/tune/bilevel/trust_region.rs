@@ -8,21 +8,25 @@ use faer::linalg::solvers::DenseSolveCore;
 
 use super::lower::{Lower, Point};
 use super::{ERROR_SHARE, MOST_RADIUS, Upper, add_scaled, difference, dot, moved, reach};
-use crate::Result;
 use crate::tune::file::{Loader, Saver};
 use crate::tune::study::Study;
+use crate::{Result, require};
 
 /// A step is good, and very good, if it gains these shares of what was predicted.
 const GOOD: f64 = 0.1;
 const VERY_GOOD: f64 = 0.7;
 /// A point further than this many radii away says too little about the box.
 const STALE: f64 = 2.01;
+/// The box is stretched by at most this factor along an axis, and to at most this share of the range.
+const MOST_STRETCH: (f64, f64) = (30.0, 0.1);
 
 #[derive(Clone)]
 pub struct TrustRegion {
     /// The best first.
     points: Vec<Rc<Point>>,
     radius: f64,
+    /// The box's half-width along each axis, in radii; empty until there is a model.
+    stretch: Vec<f64>,
     first_radius: f64,
     last_radius: f64,
     /// The last step was not good, so either the model or the radius is wrong.
@@ -87,14 +91,23 @@ impl Model {
             - self.hessian.iter().zip(step).map(|(row, own)| own * dot(row, step)).sum::<f64>() / 2.0
     }
 
-    /// The best step within the radius and the cube, by coordinate descent.
-    fn step(&self, from: &[f64], radius: f64) -> Vec<f64> {
+    /// Widens the box along the axes that move the residuals least, by the root of the ratio of the Jacobian's
+    /// columns. In a cube, a weight that is fading to nothing creeps at the pace of the most delicate one.
+    fn stretch(&self, radius: f64) -> Vec<f64> {
+        let diagonal: Vec<_> = self.hessian.iter().enumerate().map(|(i, row)| row[i].max(1e-300)).collect();
+        let (peak, most) = (reach(&diagonal), (MOST_STRETCH.1 / radius).clamp(1.0, MOST_STRETCH.0));
+        diagonal.iter().map(|own| (peak / own).powf(0.25).min(most)).collect()
+    }
+
+    /// The best step within the box and the cube, by coordinate descent.
+    fn step(&self, from: &[f64], radius: f64, stretch: &[f64]) -> Vec<f64> {
         let mut step = vec![0.0; from.len()];
         for _ in 0..300 {
             let before = step.clone();
             for (i, row) in self.hessian.iter().enumerate() {
                 let free = step[i] - (self.gradient[i] + dot(row, &step)) / row[i].max(1e-300);
-                step[i] = free.clamp(-radius.min(from[i]), radius.min(1.0 - from[i]));
+                let width = radius * stretch[i];
+                step[i] = free.clamp(-width.min(from[i]), width.min(1.0 - from[i]));
             }
             if reach(&difference(&step, &before)) < 1e-5 * radius {
                 break;
@@ -104,13 +117,15 @@ impl Model {
     }
 }
 
+/// The place of the first largest value.
 fn largest(values: impl Iterator<Item = f64>) -> usize {
-    crate::physics::regression::best(&values.collect::<Vec<_>>())
+    values.enumerate().min_by(|a, b| b.1.total_cmp(&a.1)).map_or(0, |(place, _)| place)
 }
 
 impl TrustRegion {
     pub fn new(first_radius: f64, last_radius: f64) -> Self {
-        Self { points: Vec::new(), radius: first_radius, first_radius, last_radius, is_in_doubt: false }
+        let (points, stretch) = Default::default();
+        Self { points, stretch, radius: first_radius, first_radius, last_radius, is_in_doubt: false }
     }
 
     /// Adds the start, or the next of its neighbours along an axis, on the side that is cheaper to solve.
@@ -157,8 +172,13 @@ impl TrustRegion {
         lower.evaluate(&moved(&best.at, 1.0, step), guess, self.radius, study)
     }
 
+    /// The radius of the box that a step just fits in.
+    fn length(&self, step: &[f64]) -> f64 {
+        step.iter().zip(&self.stretch).fold(0.0, |most, (entry, stretch)| most.max(entry.abs() / stretch))
+    }
+
     fn distances(&self, from: &[f64]) -> impl Iterator<Item = f64> {
-        self.points.iter().map(move |point| reach(&difference(&point.at, from)))
+        self.points.iter().map(move |point| self.length(&difference(&point.at, from)))
     }
 
     /// Replaces the stalest point by the one in the box that spreads the points best; with none stale, shrinks the box.
@@ -170,10 +190,12 @@ impl TrustRegion {
             self.radius /= 2.0;
             return Ok(());
         }
-        let (direction, downhill) = (&lagrange.0[stalest - 1], Model::new(&self.points, lagrange, lower).gradient);
-        let steps = [1.0, -1.0]
-            .map(|sign| difference(&moved(&best.at, sign * self.radius / reach(direction), direction), &best.at));
-        let merit = |step: &Vec<f64>| dot(step, direction).abs() * if dot(step, &downhill) < 0.0 { 1.01 } else { 1.0 };
+        let (rise, slope) = (&lagrange.0[stalest - 1], Model::new(&self.points, lagrange, lower).gradient);
+        let direction: Vec<_> =
+            rise.iter().zip(&self.stretch).map(|(rise, stretch)| rise * stretch * stretch).collect();
+        let length = self.radius / self.length(&direction);
+        let steps = [length, -length].map(|length| difference(&moved(&best.at, length, &direction), &best.at));
+        let merit = |step: &Vec<f64>| dot(step, rise).abs() * if dot(step, &slope) < 0.0 { 1.01 } else { 1.0 };
         let point = self.evaluate(&steps[largest(steps.iter().map(merit))], lagrange, lower, study)?;
         let is_better = point.loss + point.error < best.loss - best.error;
         self.points[stalest] = point;
@@ -183,7 +205,8 @@ impl TrustRegion {
 
     fn descend(&mut self, lagrange: &Lagrange, lower: &mut Lower<'_>, study: &mut Study<'_>) -> Result<()> {
         let (model, mut best) = (Model::new(&self.points, lagrange, lower), self.points[0].clone());
-        let mut step = model.step(&best.at, self.radius);
+        self.stretch = model.stretch(self.radius);
+        let mut step = model.step(&best.at, self.radius, &self.stretch);
         let length = lower.shorten(&best, &step, 1.0)?;
         step.iter_mut().for_each(|entry| *entry *= length);
         let predicted = model.decrease(&step);
@@ -215,7 +238,7 @@ impl TrustRegion {
 
         self.is_in_doubt = ratio <= GOOD;
         if ratio > GOOD {
-            let wanted = reach(&step) * if ratio > VERY_GOOD { 2.0 } else { 1.0 };
+            let wanted = self.length(&step) * if ratio > VERY_GOOD { 2.0 } else { 1.0 };
             self.radius = wanted.max(self.radius / 2.0).min(MOST_RADIUS.max(self.first_radius));
         }
         Ok(())
@@ -247,6 +270,7 @@ impl Upper for TrustRegion {
 
     fn save(&self, lower: &Lower<'_>, saver: &Saver<'_>) -> Result<()> {
         saver.numbers("region", &[self.points.len() as f64, self.radius, self.is_in_doubt.into()])?;
+        saver.numbers("stretch", &self.stretch)?;
         self.points
             .iter()
             .enumerate()
@@ -255,7 +279,9 @@ impl Upper for TrustRegion {
 
     fn restore(&mut self, lower: &mut Lower<'_>, loader: &Loader) -> Result<()> {
         let [count, radius, is_in_doubt] = loader.array("region")?;
-        (self.radius, self.is_in_doubt) = (radius, is_in_doubt == 1.0);
+        (self.radius, self.is_in_doubt, self.stretch) = (radius, is_in_doubt == 1.0, loader.numbers("stretch")?);
+        let has_model = self.stretch.len() == lower.task.space.dimension();
+        require!(radius <= 0.5 && (has_model || !self.is_in_doubt), "/checkpoint does not match this tuning");
         self.points =
             (0..count as usize).map(|index| lower.load(&format!("point_{index}"), loader)).collect::<Result<_>>()?;
         Ok(())

@@ -61,16 +61,10 @@ pub fn grid_size(space: &Space) -> Result<usize> {
 pub fn learner(task: &Task) -> Result<(Box<dyn Learner + '_>, usize)> {
     let (settings, dimension) = (&task.settings, task.space.dimension());
     require!(dimension <= MOST_PARAMETERS, at "tune.parameters", "a search takes at most {MOST_PARAMETERS} keys");
-    let (is_grid, is_warm) = (settings.method == Method::Grid, settings.warm_start == Some(true));
+    let is_grid = settings.method == Method::Grid;
     let column = if settings.region.is_some() { format!("{}_{REGION}", task.metric) } else { task.metric.clone() };
-    let search = Search {
-        task,
-        bench: Bench::new(task, column),
-        prunes: settings.prune.unwrap_or(!is_grid && !is_warm),
-        tried: Vec::new(),
-        solutions: Vec::new(),
-        is_exhausted: false,
-    };
+    let search =
+        Search { task, bench: Bench::new(task, column), tried: Vec::new(), solutions: Vec::new(), is_exhausted: false };
     Ok((Box::new(search), if is_grid { grid_size(&task.space)? } else { 10 + 20 * dimension }))
 }
 
@@ -91,12 +85,16 @@ impl Tried {
     fn at(&self, look: usize) -> f64 {
         self.curve.get(look).copied().unwrap_or(self.loss())
     }
+
+    /// How far the loss had yet to travel at a look. Under too heavy a weight it falls past its end and comes back.
+    fn left_after(&self, look: usize) -> f64 {
+        self.curve.windows(2).skip(look).map(|pair| (pair[1] - pair[0]).abs()).sum()
+    }
 }
 
 struct Search<'a> {
     task: &'a Task,
     bench: Bench<'a>,
-    prunes: bool,
     tried: Vec<Tried>,
     /// The best trial's solution of each example, for warm starts.
     solutions: Vec<Vec<f64>>,
@@ -136,7 +134,7 @@ impl Learner for Search<'_> {
     fn step(&mut self, study: &mut Study<'_>) -> Result<()> {
         let (task, crew) = (self.task, &self.task.crew);
         let points = self.propose(crew.groups.min(study.budget - self.tried.len()));
-        let rival = leader(&self.tried).filter(|_| self.prunes).map(|index| &self.tried[index]);
+        let rival = leader(&self.tried).filter(|_| task.settings.prunes()).map(|index| &self.tried[index]);
         let own =
             points.get(crew.index).map(|point| self.bench.try_out(point, rival, &self.solutions, &mut study.watch));
         let own: Outcome = crew.world.agree(own.transpose())?.unwrap_or_default();

@@ -7,14 +7,18 @@ use faer::{Mat, Side};
 
 /// The mean and deviation of the priors on an axis's log length scale and its warp, and on the log noise.
 const LENGTH: (f64, f64) = (-0.9, 1.0);
-const WARP: (f64, f64) = (0.0, 5.0);
+const WARP: (f64, f64) = (0.0, 10.0);
 const NOISE: (f64, f64) = (-9.0, 3.0);
 
-/// A point, its value, and its own noise as a share of the process's variance.
-pub type Sample = (Vec<f64>, f64, f64);
+pub struct Sample {
+    pub point: Vec<f64>,
+    pub value: f64,
+    /// The variance of the value's own error.
+    pub noise: f64,
+}
 
 pub struct Process {
-    /// Their values have mean 0.
+    /// Their values have mean 0, and their noise is relative to the values' variance.
     samples: Vec<Sample>,
     /// Each axis's log length scale and warp, and then the log noise.
     shape: Vec<f64>,
@@ -49,9 +53,12 @@ fn mean_excess(z: f64) -> f64 {
 impl Process {
     /// Finds the most probable shape, one number at a time.
     pub fn fit(mut samples: Vec<Sample>) -> Self {
-        let mean = samples.iter().map(|sample| sample.1).sum::<f64>() / samples.len() as f64;
-        samples.iter_mut().for_each(|sample| sample.1 -= mean);
-        let priors = [[LENGTH, WARP].repeat(samples[0].0.len()), vec![NOISE]].concat();
+        let mean = samples.iter().map(|sample| sample.value).sum::<f64>() / samples.len() as f64;
+        let spread = samples.iter().map(|sample| (sample.value - mean).powi(2)).sum::<f64>() / samples.len() as f64;
+        for Sample { value, noise, .. } in &mut samples {
+            (*value, *noise) = (*value - mean, (*noise / spread.max(1e-300)).min(1e6));
+        }
+        let priors = [[LENGTH, WARP].repeat(samples[0].point.len()), vec![NOISE]].concat();
         let shape = priors.iter().map(|prior| prior.0).collect();
         let mut process =
             Self { samples, shape, sites: Vec::new(), factor: Mat::new(), whitened: Vec::new(), variance: 0.0 };
@@ -98,15 +105,15 @@ impl Process {
     /// Factors the kernel matrix, and returns the negative log likelihood at the likeliest variance.
     fn condition(&mut self) -> f64 {
         let (count, noise) = (self.samples.len(), self.shape[self.shape.len() - 1].exp().max(1e-10));
-        let sites: Vec<_> = self.samples.iter().map(|sample| self.site(&sample.0)).collect();
+        let sites: Vec<_> = self.samples.iter().map(|sample| self.site(&sample.point)).collect();
         let entry = |row: usize, column: usize| match row.cmp(&column) {
             std::cmp::Ordering::Less => 0.0,
-            std::cmp::Ordering::Equal => 1.0 + noise + self.samples[row].2,
+            std::cmp::Ordering::Equal => 1.0 + noise + self.samples[row].noise,
             std::cmp::Ordering::Greater => kernel(&sites[row], &sites[column]),
         };
         let Ok(cholesky) = Mat::from_fn(count, count, entry).llt(Side::Lower) else { return f64::INFINITY };
         (self.factor, self.sites) = (cholesky.L().to_owned(), sites);
-        self.whitened = self.whiten(self.samples.iter().map(|sample| sample.1).collect());
+        self.whitened = self.whiten(self.samples.iter().map(|sample| sample.value).collect());
         self.variance = (dot(&self.whitened, &self.whitened) / count as f64).max(1e-300);
         count as f64 * self.variance.ln() / 2.0 + (0..count).map(|i| self.factor[(i, i)].ln()).sum::<f64>()
     }
@@ -120,13 +127,13 @@ impl Process {
 
     pub fn expected_improvement(&self, point: &[f64]) -> f64 {
         let (least, (mean, deviation)) =
-            (self.samples.iter().map(|own| own.1).fold(0.0, f64::min), self.predict(point));
+            (self.samples.iter().map(|own| own.value).fold(0.0, f64::min), self.predict(point));
         deviation * mean_excess((least - mean) / deviation)
     }
 
     /// Adds a sample of the mean, which leaves the mean as it is and removes the doubt there.
     pub fn believe(&mut self, point: &[f64]) {
-        self.samples.push((point.to_vec(), self.predict(point).0, 0.0));
+        self.samples.push(Sample { point: point.to_vec(), value: self.predict(point).0, noise: 0.0 });
         self.condition();
     }
 }

@@ -4,15 +4,16 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 use rand_distr::StandardNormal;
 
-use super::process::Process;
+use super::process::{Process, Sample};
 use super::{Tried, leader};
 use crate::random::{Generator, generator};
 use crate::tune::study::{Status, Task};
 
 /// The process is fitted to at most this many trials, the best, since its cost grows as their cube.
 const MOST_FITTED: usize = 200;
-/// The variance of a pruned trial's estimate, as a share of the process's.
-const PRUNED_NOISE: f64 = 1e-4;
+/// The deviation of a pruned trial's estimate, as a share of what the best trial had yet to gain by then.
+/// Without it, one slow starter would keep the search out of its whole neighbourhood.
+const DOUBT: f64 = 0.2;
 
 /// The first points: the starts, and then one in each slice of every range.
 fn design(task: &Task) -> Vec<Vec<f64>> {
@@ -32,7 +33,7 @@ fn design(task: &Task) -> Vec<Vec<f64>> {
 /// What each trial would have lost, above the best. A pruned trial is taken to gain as much as the best one did
 /// from there on, and a failed one to be the worst. Losses past the median are compressed, so that a few
 /// terrible trials do not hide the differences between good ones.
-fn regrets(tried: &[Tried], best: &Tried) -> Vec<f64> {
+fn samples(tried: &[Tried], best: &Tried) -> Vec<Sample> {
     let regret = |own: &Tried| match own.status {
         Status::Finished => own.loss() - best.loss(),
         Status::Pruned => (own.loss() - best.at(own.curve.len() - 1)).max(0.0),
@@ -43,8 +44,16 @@ fn regrets(tried: &[Tried], best: &Tried) -> Vec<f64> {
     sorted.sort_by(f64::total_cmp);
     let worst = Some(sorted[sorted.len() - 1]).filter(|&worst| worst > 0.0).unwrap_or(1.0);
     let median = sorted[sorted.len() / 2].max(1e-9 * worst);
-    let compress = |regret: f64| if regret > median { median * (1.0 + (regret / median).ln()) } else { regret };
-    regrets.into_iter().map(|regret| compress(regret.min(worst))).collect()
+    let sample = |(own, regret): (&Tried, f64)| {
+        let (regret, is_pruned) = (regret.min(worst), own.status == Status::Pruned);
+        let doubt = if is_pruned { DOUBT * best.left_after(own.curve.len() - 1) } else { 0.0 };
+        let value = if regret > median { median * (1.0 + (regret / median).ln()) } else { regret };
+        Sample { point: own.point.clone(), value, noise: (doubt * (median / regret).min(1.0)).powi(2) }
+    };
+    let mut samples: Vec<_> = tried.iter().zip(regrets).map(sample).collect();
+    samples.sort_by(|a, b| a.value.total_cmp(&b.value));
+    samples.truncate(MOST_FITTED);
+    samples
 }
 
 fn near(centre: &[f64], spread: f64, random: &mut Generator) -> Vec<f64> {
@@ -64,14 +73,7 @@ pub(super) fn next(task: &Task, tried: &[Tried], count: usize) -> Vec<Vec<f64>> 
         chosen.extend(admit(point, &chosen).filter(|_| chosen.len() < count));
     }
     let best = leader(tried).map(|index| &tried[index]);
-    let mut process = best.filter(|_| chosen.len() < count).map(|best| {
-        let mut rows: Vec<_> = tried.iter().zip(regrets(tried, best)).collect();
-        rows.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let noise = |tried: &Tried| if tried.status == Status::Finished { 0.0 } else { PRUNED_NOISE };
-        Process::fit(
-            rows.iter().take(MOST_FITTED).map(|(tried, regret)| (tried.point.clone(), *regret, noise(tried))).collect(),
-        )
-    });
+    let mut process = best.filter(|_| chosen.len() < count).map(|best| Process::fit(samples(tried, best)));
     let mut believed = 0;
     while chosen.len() < count {
         // Trials that will run beside this one count as having given what the process expects of them.

@@ -8,8 +8,8 @@ use crate::{Error, Real, Result};
 
 /// Looks are this factor apart in rounds, once that is more than one round.
 const SPACING: f64 = 1.33;
-/// A trial may lag behind the best one by this share of what the best one has yet to gain.
-const ALLOWANCE: f64 = 0.3;
+/// A trial is credited with this many more gains like its last.
+const HOPED_GAINS: f64 = 3.0;
 
 /// A job of either precision.
 trait Contestant {
@@ -114,14 +114,15 @@ impl Outcome {
     }
 }
 
-/// Whether a curve lags behind the best one by more than the allowance, even if it goes on catching up
-/// as fast as it just did. The best weights often lag at first, which is why a median of the trials will not do.
+/// Whether a curve lags behind the best one by more than that one has yet to move, even if it goes on catching up
+/// as fast as it just did, and would still end behind after several more gains like its last. The best weights often
+/// lag at first, which is why a median of the trials will not do.
 fn is_hopeless(curve: &[f64], rival: &Tried) -> bool {
     let [.., before, now] = *curve else { return false };
     let look = curve.len() - 1;
     let lag = now - rival.at(look);
     let closing = (before - rival.at(look - 1) - lag).max(0.0);
-    lag - closing > ALLOWANCE * (rival.at(look) - rival.loss()).abs()
+    lag - closing > rival.left_after(look) && now - HOPED_GAINS * (before - now).max(0.0) > rival.loss()
 }
 
 /// A group's jobs, one for each example. They are kept between trials that change only weights.
@@ -176,7 +177,7 @@ impl<'a> Bench<'a> {
     }
 
     fn race(&mut self, rival: Option<&Tried>, watch: &mut Watch<'_>, outcome: &mut Outcome) -> Result<()> {
-        let wants_curve = self.task.settings.prune.unwrap_or(self.task.settings.method == super::Method::Bayesian);
+        let wants_curve = self.task.settings.prunes();
         let (mut round, mut due) = (0.0, 1.0);
         loop {
             for contestant in &mut self.contestants {
