@@ -102,6 +102,19 @@ test_sweep() {
     echo "ok: one task of a sweep's array was requeued alone, and the table is complete"
 }
 
+test_tune() {
+    local tune=("$(shipped tune-mri)" parallel.threads=1 'solution.shape=[192,192]' tune.trials=24)
+    expect 0 "${on_two[@]}" tune "${tune[@]}" output.file=unbroken.tune.h5
+    submit tune "${two[@]}" -- "${tune[@]}"
+    await 300 grep -qs ' trial   3 ' job.log
+    scancel --signal=USR1 "$job"
+    ends COMPLETED
+    [ "$(field Restarts)" = 1 ] || fail "the tuning was requeued $(field Restarts) times"
+    diff <(grep '^weight' unbroken.tuned.toml) <(grep '^weight' tune-mri.tuned.toml) || fail "the requeued tuning differs"
+    grep -q '^weight' tune-mri.tuned.toml || fail "no weights were learned"
+    echo "ok: a tuning was requeued, and learned the unbroken one's weights"
+}
+
 test_failures() {
     submit run "${two[@]}" -- "${ct[@]}" stop.pases=3
     ends FAILED
@@ -123,7 +136,7 @@ test_failures() {
 }
 
 start_slurm
-for name in ${CASES:-time_limit late_signal sweep failures}; do
+for name in ${CASES:-time_limit late_signal sweep tune failures}; do
     mkdir "$scratch/$name"
     cd "$scratch/$name"
     "test_$name"
