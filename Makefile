@@ -25,12 +25,14 @@ test: setup
 test-slurm test-hosts test-full-disk: build
 	scripts/cluster/$(@:test-%=%).sh "$(RESOLVENT)"
 
-# MPICH=PREFIX for one that is not Debian's. It is built apart, and hardly optimised.
+# MPICH=PREFIX for one that is not Debian's. It is built apart, and hardly optimised. Its ranks spin
+# while they wait, so there are only four.
 test-mpich: MPICH_TOOL = $(if $(MPICH),$(MPICH)/bin/$1,$1.mpich)
 test-mpich: setup
-	MPICC=$(call MPICH_TOOL,mpicc) CARGO_PROFILE_DEV_OPT_LEVEL=1 CARGO_PROFILE_DEV_DEBUG=false \
-		$(CARGO) build --locked --target-dir "$(TARGET)/mpich"
-	$(if $(MPICH),LD_LIBRARY_PATH=$(MPICH)/lib) scripts/cluster/ranks.sh "$(TARGET)/mpich/debug/resolvent" $(call MPICH_TOOL,mpiexec)
+	MPICC=$(call MPICH_TOOL,mpicc) $(CARGO) build --release --locked --target-dir "$(TARGET)/mpich" \
+		--config profile.release.package.resolvent.opt-level=1
+	RANKS=4 $(if $(MPICH),LD_LIBRARY_PATH=$(MPICH)/lib) \
+		scripts/cluster/ranks.sh "$(TARGET)/mpich/release/resolvent" $(call MPICH_TOOL,mpiexec)
 
 test-kills: setup
 	RESOLVENT_KILLS=200 $(CARGO) test --release --locked --test faults -- --nocapture kills::

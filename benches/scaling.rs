@@ -11,7 +11,7 @@ use resolvent::job::{Settings, registered};
 use resolvent::loss::LeastSquares;
 use resolvent::parallel::Comm;
 use resolvent::physics::{AnyProblem, Fit, Problem};
-use resolvent::timing::Phase;
+use resolvent::timing::Phase::{self, Communication, Physics, Regulariser, Solver};
 use support::cli::{Folder, Output, project};
 use support::{best_of, wanted};
 
@@ -24,9 +24,9 @@ const RANKS: [usize; 3] = [16, 64, 1024];
 const CASES: [(&str, &str, &str); 11] = [
     ("CT 1024², 1024 views", "ct", "solution.shape=[1024,1024] problem.angles_deg={start=0,step=0.1758,count=1024}"),
     (
-        "The same by FISTA",
+        "The same, held on rank 0",
         "ct",
-        "solution.shape=[1024,1024] problem.angles_deg={start=0,step=0.1758,count=1024} solver.method=fista solver.gradient=full",
+        "solution.shape=[1024,1024] problem.angles_deg={start=0,step=0.1758,count=1024} parallel.spread=false",
     ),
     ("CT 1024 x 96², 100 views", "ct", "solution.shape=[1024,96,96] problem.angles_deg={start=0,step=1.8,count=100}"),
     ("Cone-beam CT 128³, 90 views", "ct-cone", "solution.shape=[128,128,128] problem.pixel_size=0.75"),
@@ -68,21 +68,32 @@ fn shares<T: Real>(problem: Problem<T>, passes_a_call: f64, mut level: f64) -> [
     let whole = seconds(blocks.len());
     RANKS.map(|ranks| match (description.split_for)(ranks) {
         Split::Slab => (Split::Slab, grid.shape[0].div_ceil(ranks) as f64 / grid.shape[0] as f64),
-        Split::Data => (Split::Data, (seconds(blocks.len().div_ceil(ranks)) / whole).min(1.0)),
+        Split::Data => (Split::Data, {
+            let count = blocks.len().div_ceil(ranks);
+            // A share that fits in cache may be quicker than its part, which is not counted on.
+            (seconds(count) / whole).clamp(count as f64 / blocks.len() as f64, 1.0)
+        }),
     })
 }
 
+/// Bytes and messages in a step on the busiest rank, and whether the ranks share the solution.
+fn traffic(folder: &Folder, ranks: usize, overrides: &str) -> ([f64; 2], bool) {
+    let log = folder.succeed(ranks, &format!("run job.toml --restart {overrides}")).stderr;
+    let (result, phases) = (folder.open("job.result.h5"), [Solver, Physics, Communication, Regulariser]);
+    (["bytes", "messages"].map(|column| each_step(&result, column, &phases)), !log.contains("split: data,"))
+}
+
 fn main() {
-    println!("| Case | Split | Step, ms | Serial | kB, 16 / 64 | Messages, 16 / 64 | 16 | 64 | 1,024 |");
+    println!("| Case | Split | Step, ms | Not physics | kB, 16 / 64 | Messages, 16 / 64 | 16 | 64 | 1,024 |");
     println!("|{}", " --- |".repeat(9));
     for (name, shipped, overrides) in CASES.into_iter().filter(|case| wanted(case.0)) {
         let folder = Folder::with_job(&std::fs::read_to_string(project(&format!("configs/{shipped}.toml"))).unwrap());
-        let overrides = format!("{overrides} stop.passes=3 stop.tolerance=0 parallel.threads=1 output.metrics=[]");
+        let overrides = format!("{overrides} stop.passes=2 stop.tolerance=0 parallel.threads=1 output.metrics=[]");
         let alone = folder.solve(1, &overrides);
-        let physics = each_step(&alone, "seconds", &[Phase::Physics]);
-        let rest = each_step(&alone, "seconds", &[Phase::Solver, Phase::Regulariser]);
-        let regulariser = each_step(&alone, "seconds", &[Phase::Regulariser]);
-        let passes_a_call = alone.last("passes") / alone.values("timing/calls")[Phase::Physics as usize];
+        let [physics, rest] =
+            [&[Physics][..], &[Solver, Regulariser]].map(|phases| each_step(&alone, "seconds", phases));
+        let passes_a_call = alone.last("passes") / alone.values("timing/calls")[Physics as usize];
+        let planes = alone.array("solution").shape()[0];
 
         let words: Vec<_> = overrides.split_whitespace().map(String::from).collect();
         let config = Config::load(&folder.path("job.toml"), &words).unwrap();
@@ -93,38 +104,30 @@ fn main() {
             Ok(AnyProblem::Double(problem)) => shares(problem, passes_a_call, level),
             Err(error) => panic!("{error}"),
         };
+        eprintln!("{name}: physics {physics:.3e} s, the rest {rest:.3e} s, shares {shares:.4?}");
 
-        let split = shares[0].0;
-        let split_name = format!("{split:?}").to_lowercase();
-        let [few, many] = [RANKS[0], RANKS[1]].map(|ranks| {
-            let result = folder.solve(ranks, &format!("{overrides} parallel.split={split_name}"));
-            let phases = [Phase::Solver, Phase::Physics, Phase::Communication, Phase::Regulariser];
-            ["bytes", "messages"].map(|column| each_step(&result, column, &phases))
-        });
+        let split = format!("{:?}", shares[0].0).to_lowercase();
+        let overrides = format!("{overrides} parallel.split={split}");
+        let [(few, is_shared), (many, _)] = [RANKS[0], RANKS[1]].map(|ranks| traffic(&folder, ranks, &overrides));
         // Traffic is taken to grow with the logarithm of the ranks, and never to fall.
         let most = [0, 1].map(|column| many[column] + 2.0 * (many[column] - few[column]).max(0.0));
-        let efficiency = |index: usize, [bytes, messages]: [f64; 2]| {
-            let (ranks, (split_there, share)) = (RANKS[index] as f64, shares[index]);
-            let work = physics * share + rest * if split == Split::Slab { share } else { 1.0 };
-            let step = work + bytes / BYTES_A_SECOND + messages * LATENCY_SECONDS;
-            if split_there == split {
-                format!("{:.1} %", 100.0 * (physics + rest) / (ranks * step))
-            } else {
-                "no slabs".into()
-            }
+        let efficiency = |(index, [bytes, messages]): (usize, [f64; 2])| {
+            let (ranks, (split, share)) = (RANKS[index], shares[index]);
+            let rest_share = if is_shared { planes.div_ceil(ranks) as f64 / planes as f64 } else { 1.0 };
+            let step = physics * share + rest * rest_share + bytes / BYTES_A_SECOND + messages * LATENCY_SECONDS;
+            let percent = 100.0 * (physics + rest) / (ranks as f64 * step);
+            if split == shares[0].0 { format!("{percent:.1} %") } else { "no slabs".into() }
         };
-        eprintln!("physics {physics:.2e} rest {rest:.2e} reg {regulariser:.2e} {shares:?}");
         println!(
-            "| {name} | {split_name} | {:.1} | {:.1} % | {:.0} / {:.0} | {:.0} / {:.0} | {} | {} | {} |",
+            "| {name} | {split}{} | {:.1} | {:.0} % | {:.0} / {:.0} | {:.0} / {:.0} | {} |",
+            if is_shared && split == "data" { ", spread" } else { "" },
             1e3 * (physics + rest),
-            if split == Split::Slab { 0.0 } else { 100.0 * rest / (physics + rest) },
+            100.0 * rest / (physics + rest),
             few[0] / 1e3,
             many[0] / 1e3,
             few[1],
             many[1],
-            efficiency(0, few),
-            efficiency(1, many),
-            efficiency(2, most),
+            [few, many, most].into_iter().enumerate().map(efficiency).collect::<Vec<_>>().join(" | "),
         );
     }
 }

@@ -17,7 +17,7 @@ agree() {
     expect 0 timeout 900 "${launch[@]}" -n "$ranks" "${run[@]}" output.file=spread.h5 solution.reference=alone.h5 'output.metrics=["error"]'
     local error split
     error=$(sed -n 's/.* error \([^ ]*\).*/\1/p' log | tail -1)
-    split=$(sed -n "s/^ranks: $ranks, split: \([a-z]*\).*/\1/p" log)
+    split=$(sed -n "s/^ranks: $ranks, split: \([^,]*\).*/\1/p" log)
     awk -v error="$error" 'BEGIN { exit !(error ~ /^[0-9]/ && error + 0 < 1e-4) }' || fail "$name differs from one rank by $error"
     [ -n "$split" ] || fail "$name did not run on $ranks ranks"
     echo "ok: $name, $split split, differs from one rank by $error"
@@ -25,6 +25,7 @@ agree() {
 
 few=(subsets.count=4)
 agree "2D CT" ct 'solution.shape=[128,128]' "${few[@]}"
+agree "2D CT held on rank 0" ct 'solution.shape=[128,128]' parallel.spread=false "${few[@]}"
 agree "cone-beam CT" ct-cone 'solution.shape=[32,32,32]' parallel.split=slab "${few[@]}"
 agree "PET" pet "${few[@]}"
 agree "SPECT" spect problem.camera.rows=8 problem.camera.views=32 "${few[@]}"

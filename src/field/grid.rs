@@ -28,7 +28,7 @@ pub struct Grid {
     pub components: usize,
     /// Entries at the end that no regulariser or bound touches, such as a regression's intercepts.
     pub unpenalised: usize,
-    /// The slab split needs at least as many planes on the first axis as there are ranks.
+    /// In slabs, ranks past the number of planes on the first axis hold nothing.
     pub split: Split,
     pub comm: Comm,
 }
@@ -61,13 +61,22 @@ impl Grid {
         self.shape[1..].iter().product()
     }
 
+    /// How many ranks, from rank 0 on, hold a part of a field.
+    pub fn holders(&self) -> usize {
+        match self.split {
+            Split::Data => 1,
+            Split::Slab => self.comm.size().min(self.shape[0]),
+        }
+    }
+
+    /// The voxels of the ranks before `rank`.
+    pub fn voxels_before(&self, rank: usize) -> usize {
+        if rank < self.holders() { self.slab_of(rank).start * self.plane_len() } else { self.voxels() }
+    }
+
     /// The part of the first axis that `rank` holds.
     pub fn slab_of(&self, rank: usize) -> Range<usize> {
-        match self.split {
-            Split::Data if rank == 0 => 0..self.shape[0],
-            Split::Data => 0..0,
-            Split::Slab => share(self.shape[0], rank, self.comm.size()),
-        }
+        if rank < self.holders() { share(self.shape[0], rank, self.holders()) } else { 0..0 }
     }
 
     pub fn slab(&self) -> Range<usize> {
@@ -80,11 +89,8 @@ impl Grid {
 
     /// The ranks that hold the planes just before and just after this one's.
     pub fn neighbours(&self) -> (Option<usize>, Option<usize>) {
-        let rank = self.comm.rank();
-        match self.split {
-            Split::Data => (None, None),
-            Split::Slab => (rank.checked_sub(1), (rank + 1 < self.comm.size()).then_some(rank + 1)),
-        }
+        let (rank, holders) = (self.comm.rank(), self.holders());
+        (rank.checked_sub(1).filter(|_| rank < holders), (rank + 1 < holders).then_some(rank + 1))
     }
 
     /// The box of the result that this rank holds, in the result's own indices.

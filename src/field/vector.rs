@@ -1,5 +1,6 @@
 //! A vector in solution space.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use super::{Grid, Run};
@@ -76,6 +77,36 @@ impl<T: Real> Field<T> {
         let (len, first) = (self.grid.local_voxels(), self.grid.slab().start * self.grid.plane_len());
         let run = |channel| Run { global: channel * self.grid.voxels() + first, local: channel * len, len };
         (0..self.channels).map(run).filter(|run| run.len > 0).collect()
+    }
+
+    /// This field on a grid that differs at most in how it is split. Collective.
+    pub fn on(&self, grid: &Rc<Grid>) -> Cow<'_, Self> {
+        if grid.holders() == self.grid.holders() {
+            return Cow::Borrowed(self);
+        }
+        let (comm, mut moved) = (&grid.comm, Self::zeros(grid, self.channels));
+        let (from_len, to_len) = (self.grid.local_voxels(), grid.local_voxels());
+        let is_spreading = grid.holders() > 1;
+        let slabs = if is_spreading { grid } else { &self.grid };
+        for channel in 0..self.channels {
+            let (from, to) =
+                (&self.values[channel * from_len..][..from_len], &mut moved.values[channel * to_len..][..to_len]);
+            let slab = |rank: usize| slabs.voxels_before(rank)..slabs.voxels_before(rank + 1);
+            match (comm.is_root(), is_spreading) {
+                (true, true) => (1..comm.size()).for_each(|rank| comm.send(rank, &from[slab(rank)])),
+                (true, false) => (1..comm.size()).for_each(|rank| comm.receive(rank, &mut to[slab(rank)])),
+                (false, true) => comm.receive(0, to),
+                (false, false) => comm.send(0, from),
+            }
+            let kept = from_len.min(to_len);
+            to[..kept].copy_from_slice(&from[..kept]);
+        }
+        Cow::Owned(moved)
+    }
+
+    /// As [`Field::on`], without a copy where nothing moves.
+    pub fn moved_to(self, grid: &Rc<Grid>) -> Self {
+        if let Cow::Owned(moved) = self.on(grid) { moved } else { self }
     }
 
     /// This rank's part of the result: no margin, and complex values as adjacent pairs.

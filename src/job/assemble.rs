@@ -5,11 +5,12 @@ use super::auto_weight::{Automatic, FIRST_GUESS};
 use super::convergence::Convergence;
 use super::monitor::Monitor;
 use super::scale_fit::ScaleFit;
+use super::spread;
 use super::start::Start;
 use crate::config::Config;
 use crate::error::Blame;
 use crate::estimator::SubsetSettings;
-use crate::field::{Data, DataField, Field, Ledger, State};
+use crate::field::{Data, DataField, Field, Ledger, Split, State};
 use crate::formats::ArraySpec;
 use crate::loss::{LossKind, LossSettings};
 use crate::objective::{Bounds, DataTerm, Objective, Penalty, Term};
@@ -74,6 +75,12 @@ impl<T: Real> Job<T> {
         require!(!model.grid().comm.any(has_negative_counts), at "loss.kind", "poisson needs counts, but some of the data are negative");
         require!(loss_settings.kind != LossKind::Poisson || data.layout().components == 1, at "loss.kind", "poisson needs counts, but the data are complex");
 
+        if spread::is_wanted(config, &settings, model.grid())?
+            && model.grid().split == Split::Data
+            && model.grid().comm.size() > 1
+        {
+            model.spread();
+        }
         let grid = model.grid().clone();
         let mut objective = Objective { data: DataTerm::new(model, data, loss), penalty: Penalty::new(&grid) };
         objective.data.stage = description.stages[0].clone();
@@ -115,12 +122,12 @@ impl<T: Real> Job<T> {
         let scale_fit =
             (loss_settings.has_automatic_scale() && objective.data.loss.scale().is_some()).then(|| ScaleFit::new(rule));
         let given = settings.solution.reference.as_ref().map(|spec| spec.field(config, "solution.reference", &grid));
-        let reference = given.transpose()?.or(truth).or_else(|| kind.reference());
+        let reference = given.transpose()?.or(truth).or_else(|| kind.reference()).map(|field| field.moved_to(&grid));
         let monitor = Monitor::new(config, &settings, &grid, reference.as_ref())?;
         config.record("seed", settings.seed);
         config.record("stop", &settings.stop);
         config.record("output", &settings.output);
-        config.record("parallel.split", grid.split);
+        config.record("parallel.split", objective.data.model.built_grid().split);
         config.record("parallel.threads", crate::parallel::threads::count());
         let (position, convergence) = Default::default();
         let job = Self {
@@ -203,7 +210,8 @@ impl<T: Real> Job<T> {
         let (ranks, threads) = (grid.comm.size(), crate::parallel::threads::count());
         lines.push(format!(
             "ranks: {ranks}, split: {}, threads a rank: {threads}, vectors: {}",
-            word("parallel.split"),
+            word("parallel.split")
+                + if grid.holders() > self.objective.data.model.built_grid().holders() { " (spread)" } else { "" },
             crate::simd::Level::current().name()
         ));
         lines

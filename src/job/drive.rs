@@ -172,7 +172,7 @@ impl<T: Real> Job<T> {
             row.extend((self.description.stages.len() > 1).then(|| ("stage".into(), self.position.stage as f64)));
             row.extend(self.objective.data.loss.scale().map(|scale| ("scale".into(), scale)));
             row.extend(self.monitor.measure(x));
-            self.kind.metrics(x).map(|own| row.extend(own))
+            self.kind.metrics(&x.on(self.objective.data.model.built_grid())).map(|own| row.extend(own))
         })?;
         for (table, limits) in [("below", &self.settings.stop.below), ("above", &self.settings.stop.above)] {
             for name in limits.keys() {

@@ -1,7 +1,7 @@
 //! The memory that a job needs: its declared state, and what comes and goes beside it.
 
-use super::Job;
 use super::checkpoint::PIECE;
+use super::{Job, spread};
 use crate::field::{Ledger, Split};
 use crate::parallel::available_bytes;
 use crate::physics::BATCH_ENTRIES;
@@ -39,14 +39,19 @@ impl<T: Real> Job<T> {
         let pieces = if self.method.is_direct() { 0 } else { ranks.min(2) };
         let saving = (PIECE * size_of::<T>()).min(one_solution.max(one_data)) * pieces;
         let kept = |bytes: usize| if bytes <= KEPT_BYTES && !self.method.is_direct() { bytes } else { 0 };
+        let slab = |bytes: usize| bytes / grid.shape[0] * grid.shape[0].div_ceil(ranks);
         match split {
             Split::Data => {
                 let own = own + workspace + batches * batch.min(one_data / ranks);
                 let copies = if self.method.is_direct() { 1 } else { 3 };
+                if ranks > 1 && spread::is_wanted(&self.config, &self.settings, grid).is_ok_and(|is| is) {
+                    // Rank 0 also makes the start, whole.
+                    let own = own + copies * one_solution + slab(solution);
+                    return [own + saving + one_solution + kept(one_solution), own];
+                }
                 [own + saving + solution + kept(one_solution), own + copies * one_solution]
             }
             Split::Slab => {
-                let slab = |bytes: usize| bytes / grid.shape[0] * grid.shape[0].div_ceil(ranks);
                 // Rays that cross slabs need their workspace again, for the rows that they exchange.
                 let working = (workspace * ranks.min(2) + batches * batch.min(one_data)) / ranks;
                 let own = own + working + slab(solution) + kept(slab(one_solution));
@@ -57,7 +62,7 @@ impl<T: Real> Job<T> {
 
     /// Refuses a job whose ranks would not fit on their node. Collective.
     pub(super) fn check_memory(&mut self) -> Result<()> {
-        let grid = self.objective.data.model.grid().clone();
+        let grid = self.objective.data.model.built_grid().clone();
         let (comm, node) = (&grid.comm, grid.comm.node());
         let needed = node.sum(self.memory(comm.size(), grid.split)[usize::from(!comm.is_root())] as f64);
         let available = available_bytes(node.size()).unwrap_or(usize::MAX);

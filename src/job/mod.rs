@@ -21,6 +21,7 @@ mod running;
 mod scale_fit;
 mod settings;
 mod simulate;
+mod spread;
 mod ssim;
 mod start;
 mod stream;

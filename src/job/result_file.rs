@@ -174,7 +174,8 @@ impl<T: Real> Job<T> {
         let mut attachments = if reason == StopReason::NonFinite {
             Vec::new()
         } else {
-            self.kind.attachments(model, fit, self.solver.solution())?
+            let x = self.solver.solution().on(model.built_grid());
+            model.as_built(|model| self.kind.attachments(model, fit, &x))?
         };
         let start = Some(self.monitor.start.clone())
             .filter(|start| !self.method.is_direct() && start.iter().any(|&value| value != start[0]));

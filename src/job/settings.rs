@@ -53,6 +53,8 @@ impl Default for StopSettings {
 pub struct ParallelSettings {
     /// How the job is divided between ranks. By default, whichever is faster and fits in memory.
     pub split: Option<Split>,
+    /// Under the data split, whether the ranks also share the solution and its regulariser, where they can. By default they do.
+    pub spread: Option<bool>,
     /// Threads on each rank. By default, its share of the cores.
     pub threads: Option<usize>,
 }

@@ -70,7 +70,10 @@ fn with_following_planes<T: Real>(grid: &Grid, values: &[T], plane_len: usize, c
     let mut extended = [values, &vec![T::zero(); count * plane_len]].concat();
     for plane in (0..count).filter(|_| before.is_some() || after.is_some()) {
         let (known, rest) = extended.split_at_mut(values.len() + plane * plane_len);
-        grid.comm.shift(before, &known[plane * plane_len..][..plane_len], after, &mut rest[..plane_len]);
+        // A slab that lies wholly in the margin has nothing to pass on, and none needs it.
+        let blank = vec![T::zero(); if values.is_empty() { plane_len } else { 0 }];
+        let outgoing = known.get(plane * plane_len..(plane + 1) * plane_len).unwrap_or(&blank);
+        grid.comm.shift(before, outgoing, after, &mut rest[..plane_len]);
     }
     extended
 }

@@ -31,10 +31,10 @@ impl<T: Real> Start<'_, T> {
         let Some(name) = spec.word().filter(|name| self.direct.is_some() || self.kind.knows(name)) else {
             return spec.field(self.config, key, &grid);
         };
-        let mut x = Field::zeros(&grid, grid.components);
         let (model, fit) = objective.data.model_and_fit();
-        self.kind.direct(name, model, fit, &mut x).at(key)?;
-        Ok(x)
+        let mut x = Field::zeros(model.built_grid(), grid.components);
+        model.as_built(|model| self.kind.direct(name, model, fit, &mut x)).at(key)?;
+        Ok(x.moved_to(&grid))
     }
 
     pub fn bounds(&mut self, settings: &Settings, objective: &mut Objective<T>) -> Result<Bounds<T>> {

@@ -50,10 +50,10 @@ impl Link {
     }
 
     /// Sends and receives at once. A link carries both directions together, so it counts as one message.
-    pub fn swap(&self, with: usize, outgoing: &[u8], incoming: &mut [u8]) {
+    pub fn swap(&self, to: usize, outgoing: &[u8], from: usize, incoming: &mut [u8]) {
         count_traffic(1, outgoing.len().max(incoming.len()));
-        let other = self.0.process_at_rank(with as i32);
-        mpi::point_to_point::send_receive_into(outgoing, &other, incoming, &other);
+        let [to, from] = [to, from].map(|rank| self.0.process_at_rank(rank as i32));
+        mpi::point_to_point::send_receive_into(outgoing, &to, incoming, &from);
     }
 
     pub fn broadcast(&self, from: usize, bytes: &mut [u8]) {

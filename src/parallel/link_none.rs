@@ -24,7 +24,7 @@ impl Link {
         fn size() -> usize;
         fn send(usize, &[u8]) -> ();
         fn receive(usize, &mut [u8]) -> ();
-        fn swap(usize, &[u8], &mut [u8]) -> ();
+        fn swap(usize, &[u8], usize, &mut [u8]) -> ();
         fn broadcast(usize, &mut [u8]) -> ();
         fn gather_all(&[u8], &mut [u8]) -> ();
         fn split(usize) -> Self;

@@ -8,6 +8,7 @@ mod link;
 mod node;
 pub mod queue;
 mod reduce;
+mod shares;
 pub mod threads;
 
 use std::ops::Range;

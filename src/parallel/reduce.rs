@@ -61,7 +61,7 @@ impl Comm {
             let piece =
                 |part: &Range<usize>| part.end.min(part.start + done)..part.end.min(part.start + done + piece_len);
             let incoming = &mut buffer[..piece(&kept).len()];
-            self.link().swap(partner, cast_slice(&values[piece(&given)]), cast_slice_mut(incoming));
+            self.link().swap(partner, cast_slice(&values[piece(&given)]), partner, cast_slice_mut(incoming));
             values[piece(&kept)].iter_mut().zip(&*incoming).for_each(|(total, term)| *total += *term);
         }
     }

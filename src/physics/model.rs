@@ -10,15 +10,18 @@ use crate::timing::{Phase, time};
 use crate::{Error, Real, Result};
 
 /// Applies a [`Physics`] to distributed fields. Under the data split it broadcasts the solution,
-/// gives each rank its own blocks and sums the results on rank 0. Every method is collective, takes
-/// the same blocks on every rank, and overwrites its output.
+/// gives each rank its own blocks and sums the results where the solution is held: on rank 0, or after
+/// [`Model::spread`] in slabs. Every method is collective, takes the same blocks on every rank, and overwrites its output.
 pub struct Model<T> {
     physics: Box<dyn Physics<T>>,
+    /// The grid of the fields that it takes, and that which the physics and its kind were built on.
     grid: Rc<Grid>,
+    built_grid: Rc<Grid>,
     layout: Rc<DataLayout>,
-    /// Whole solutions, for ranks that hold no part of a field: up to two inputs, and an output.
+    /// Whole solutions, for ranks that do not hold a whole field: up to two inputs, and an output.
     inputs: [Aligned<T>; 2],
     output: Aligned<T>,
+    incoming: Vec<T>,
     batch: Aligned<T>,
 }
 
@@ -27,9 +30,11 @@ impl<T: Real> Model<T> {
         Self {
             physics: Box::new(physics),
             grid: grid.clone(),
+            built_grid: grid.clone(),
             layout: layout.clone(),
             inputs: Default::default(),
             output: Aligned::default(),
+            incoming: Vec::new(),
             batch: Aligned::default(),
         }
     }
@@ -40,6 +45,24 @@ impl<T: Real> Model<T> {
 
     pub fn grid(&self) -> &Rc<Grid> {
         &self.grid
+    }
+
+    pub fn built_grid(&self) -> &Rc<Grid> {
+        &self.built_grid
+    }
+
+    /// From now on takes fields in slabs, so that the ranks share the regulariser and the solver's own
+    /// work. The physics still sees whole solutions.
+    pub fn spread(&mut self) {
+        self.grid = Rc::new(Grid { split: Split::Slab, ..Grid::clone(&self.grid) });
+    }
+
+    /// Lends the model, to a kind, as one that takes fields on [`Model::built_grid`].
+    pub fn as_built<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        let grid = std::mem::replace(&mut self.grid, self.built_grid.clone());
+        let result = work(self);
+        self.grid = grid;
+        result
     }
 
     pub fn layout(&self) -> &Rc<DataLayout> {
@@ -72,29 +95,35 @@ impl<T: Real> Model<T> {
         }
         let mut output = output.map(Field::unknowns_mut);
         let mut inputs = inputs.map(Field::unknowns);
-        if self.grid.split == Split::Slab || comm.size() == 1 {
+        if self.built_grid.split == Split::Slab || comm.size() == 1 {
             return comm.agree(time(Phase::Physics, || work(&mut *self.physics, inputs, blocks, output)));
         }
-        let len = self.grid.components * self.grid.voxels();
+        let (grid, len) = (&*self.grid, self.grid.components * self.grid.voxels());
+        let holds_all = comm.is_root() && grid.holders() == 1;
         time(Phase::Communication, || {
             for (input, copy) in inputs.iter_mut().zip(&mut self.inputs) {
-                if comm.is_root() {
+                if holds_all {
                     comm.broadcast_from_root(input);
                 } else {
                     let copy = copy.room(len);
-                    comm.broadcast(0, copy);
+                    make_whole(grid, input, copy);
                     *input = copy;
                 }
             }
         });
-        if output.is_some() && !comm.is_root() {
+        let held = output.take_if(|_| !holds_all);
+        if held.is_some() {
             output.insert(self.output.room(len)).fill(T::zero());
         }
         let own: Vec<_> = blocks.iter().copied().filter(|&block| !self.layout.piece(block).is_empty()).collect();
         let outcome = time(Phase::Physics, || work(&mut *self.physics, inputs, &own, output.as_deref_mut()));
         time(Phase::Communication, || {
             comm.agree(outcome)?;
-            output.into_iter().for_each(|output| comm.sum_to_root(output));
+            match (output, held) {
+                (Some(whole), Some(held)) if grid.holders() > 1 => sum_to_slabs(grid, whole, held, &mut self.incoming),
+                (Some(whole), _) => comm.sum_to_root(whole),
+                _ => {}
+            }
             Ok(())
         })
     }
@@ -176,5 +205,26 @@ impl<T: Real> Model<T> {
         self.distribute([x], blocks, Some(out), |physics, [x], blocks, out| {
             physics.curvature_diagonal(x, blocks, fit, out.unwrap_or_default())
         })
+    }
+}
+
+/// Fills `whole` from the parts that the ranks hold. Collective.
+fn make_whole<T: Real>(grid: &Grid, held: &[T], whole: &mut [T]) {
+    if grid.holders() == 1 {
+        return grid.comm.broadcast(0, whole);
+    }
+    let (first, len) = (grid.voxels_before(grid.comm.rank()), grid.local_voxels());
+    for (component, whole) in whole.chunks_mut(grid.voxels()).enumerate() {
+        whole[first..][..len].copy_from_slice(&held[component * len..][..len]);
+        grid.comm.gather_shares(whole, &|rank| grid.voxels_before(rank));
+    }
+}
+
+/// Sets `held` to this rank's slab of the sum of every rank's `whole`. Collective.
+fn sum_to_slabs<T: Real>(grid: &Grid, whole: &mut [T], held: &mut [T], buffer: &mut Vec<T>) {
+    let (first, len) = (grid.voxels_before(grid.comm.rank()), grid.local_voxels());
+    for (component, whole) in whole.chunks_mut(grid.voxels()).enumerate() {
+        grid.comm.sum_to_shares(whole, &|rank| grid.voxels_before(rank), buffer);
+        held[component * len..][..len].copy_from_slice(&whole[first..][..len]);
     }
 }

@@ -68,6 +68,8 @@ impl Examples {
     pub fn new(given: &Config, settings: &TuneSettings, space: &Space) -> Result<Self> {
         let base = given.clone();
         ["tune", "output", "parallel.split"].iter().for_each(|key| base.remove(key));
+        // A kind's validation takes the solution as the kind holds it.
+        base.record("parallel.spread", false);
         if let Some(region) = &settings.region {
             base.record(&format!("output.regions.{REGION}"), anchored(given, "tune.region", region.0.clone()));
         }

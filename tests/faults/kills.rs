@@ -13,6 +13,9 @@ use crate::support::{Folder, rank_counts};
 const WRITING: &str = "stop.tolerance=0 parallel.threads=1 output.checkpoint_every=0.5 output.save_every=4 \
                        output.stream=rows.jsonl output.export=['x.npy']";
 
+/// How long `mpirun` gets to notice that a rank has died.
+const PATIENCE: Duration = Duration::from_secs(10);
+
 /// A shipped config, the ranks, and overrides.
 const JOBS: [(&str, usize, &str); 8] = [
     ("ct", 3, "solution.shape=[64,64] subsets.count=8 loss.kind=student-t stop.passes=20"),
@@ -43,6 +46,7 @@ struct Tally {
     kills: usize,
     of_one_rank: usize,
     in_a_write: usize,
+    hung_launchers: usize,
     runs: usize,
 }
 
@@ -66,8 +70,24 @@ fn kill(folder: &Folder, ranks: usize, run: &str, delay: Duration, random: &mut 
         victims = vec![victims[random.random_range(0..ranks)]];
     }
     Command::new("sh").args(["-c", "kill -KILL \"$@\"", "kill"]).args(victims).output().unwrap();
+    // Open MPI's mpirun can hang if its ranks die while they start. None of them may outlive the kill, though.
+    let is_alive = |pid: &str| Command::new("sh").args(["-c", "kill -0 $0", pid]).output().unwrap().status.success();
+    let killed = Instant::now();
+    while job.try_wait().unwrap().is_none() && killed.elapsed() < PATIENCE {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    if job.try_wait().unwrap().is_none() {
+        job.kill().unwrap();
+        tally.hung_launchers += 1;
+    }
     if job.wait().unwrap().success() {
         return false;
+    }
+    let is_running = |pid: &str| {
+        is_alive(pid) && !std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z"))
+    };
+    while pids.lines().any(is_running) {
+        assert!(killed.elapsed() < 10 * PATIENCE, "a rank outlived the kill");
     }
     tally.kills += 1;
     tally.of_one_rank += usize::from(spares_some);

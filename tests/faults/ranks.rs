@@ -25,3 +25,29 @@ fn sums_are_right_on_any_count_of_ranks_and_with_more_ranks_than_blocks() {
         assert!(ranks != 8 || (2.0..3.0).contains(&(solutions / trips)), "{solutions} solutions in {trips} trips");
     }
 }
+
+#[test]
+fn a_solution_that_is_spread_over_the_ranks_is_the_same_and_resumes_on_one() {
+    let jobs = [
+        // The first and last slabs lie wholly in the margin.
+        ("ct", 7, format!("{SMALL_CT} solution.padding=12")),
+        // Ranks with no plane, a preconditioner, and a start that the kind makes.
+        ("pet", 5, "problem.scanner.rings=2 solution.shape=[3,32,32] solution.spacing=[4,12,12]".into()),
+        ("mri", 3, "solution.shape=[70,66]".into()),
+        ("denoise", 2, "solution.shape=[31,40] problem.blur=[[0.25,0.5,0.25]]".into()),
+    ];
+    for (name, ranks, overrides) in jobs.into_iter().filter(|job| !rank_counts(&[job.1]).is_empty()) {
+        let (folder, job) = (shipped(name), format!("{overrides} stop.passes=4"));
+        let alone = folder.solve(1, &job);
+        let ran = folder.succeed(ranks, &format!("run job.toml --restart {job} stop.passes=2"));
+        assert!(ran.stderr.contains("split: data (spread)"), "{ran:?}");
+        let (spread, rows) = (folder.open("job.result.h5"), 0..2);
+        for column in ["history/objective", "history/ssim"] {
+            let [found, expected] = [&spread, &alone].map(|result| result.values(column)[rows.clone()].to_vec());
+            assert!(relative_error(&found, &expected) < 1e-5, "{name}: {column}");
+        }
+        drop(spread);
+        folder.succeed(1, &format!("run job.toml {job}"));
+        assert!(relative_error(&folder.open("job.result.h5").solution(), &alone.solution()) < 1e-5, "{name}");
+    }
+}
