@@ -13,7 +13,9 @@ TMPDIR=$(mktemp -d -p /dev/shm)
 export TMPDIR
 trap 'rm -rf "$TMPDIR"' EXIT
 status=0
-for name in ${*:-$(debug/parsers 2>/dev/null)}; do
+names=("$@")
+[ $# -gt 0 ] || mapfile -t names < <(debug/parsers 2>/dev/null)
+for name in "${names[@]}"; do
     mkdir -p "corpus/$name"
     if FORMAT=$name CORPUS=corpus/$name debug/parsers "corpus/$name" -max_total_time="${FUZZ_SECONDS:-30}" -max_len=8192 -len_control=0 \
         -timeout=10 -rss_limit_mb=1024 -artifact_prefix="$name-" >"$name.log" 2>&1; then
