@@ -60,7 +60,13 @@ fn run_page(page: &str) -> Result<(), String> {
         match (language, std::env::var("RESOLVENT_PYTHON")) {
             ("sh" | "bash", _) => shell(&folder, &text)?,
             ("python", Ok(python)) => execute(&folder, &[&python], &text)?,
-            ("python", Err(_)) => crate::support::skip("set RESOLVENT_PYTHON to run the manual's Python"),
+            ("python", Err(_)) => {
+                // Later blocks may need what this one writes.
+                crate::support::skip(
+                    "set RESOLVENT_PYTHON to run the manual's Python, and what follows it on its page",
+                );
+                break;
+            }
             ("toml", _) => {
                 schema::check(&text).map_or(Ok(()), |complaint| Err(format!("{text}\n{complaint}")))?;
                 let name =
