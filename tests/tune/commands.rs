@@ -39,7 +39,7 @@ fn a_signal_checkpoints_and_other_ranks_resume() {
         let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
         log.find(|line| line.contains("trial   4")).unwrap();
-        assert!(Command::new("kill").args(["-USR1", &child.id().to_string()]).status().unwrap().success());
+        assert!(Command::new("sh").args(["-c", &format!("kill -USR1 {}", child.id())]).status().unwrap().success());
         assert!(log.collect::<String>().contains("checkpointed (signal)"));
         assert_eq!(child.wait().unwrap().code(), Some(75));
         assert!(!folder.path("job.tuned.toml").exists());
