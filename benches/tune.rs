@@ -127,48 +127,57 @@ fn kodak() {
     );
 }
 
-/// The mean squared error over new examples of a scan of just the samples that are kept, at the best TV weight.
+/// The mean squared error over new examples of a scan of just the samples that are kept.
 fn error_with(folder: &Folder, problem: &str, shape: &[usize], kept: &[f64]) -> f64 {
     folder.write_array("mask.npy", shape, kept.to_vec());
     let range =
         format!("tune.parameters=[{{key='{WEIGHT}',lower=1e-3,upper=1}}] tune.penalty={{}} tune.tolerance=1e-3");
-    tune(folder, &format!("{problem} problem.mask=mask.npy seed=1000 tune.examples=30 {range} {HYPERGRADIENT}")).score
-        / 30.0
+    tune(folder, &format!("{problem} problem.mask=mask.npy seed=1000 tune.examples=30 {range}")).score / 30.0
 }
 
-fn compare_pattern(case: &str, folder: &Folder, problem: &str) {
-    let result = folder.open("job.tune.h5");
-    let (mut kept, shape) = (result.values("pattern/kept"), result.array("pattern/kept").shape().to_vec());
-    let (count, learned) = (kept.iter().sum::<f64>() as usize, error_with(folder, problem, &shape, &kept));
-    let mut order: Vec<_> = (0..kept.len()).collect();
-    let side = shape[0];
-    order.sort_by_key(|entry| {
-        (0..shape.len() as u32).map(|axis| (entry / side.pow(axis) % side).abs_diff(side / 2).pow(2)).sum::<usize>()
-    });
-    let mut error_of_first = |order: &[usize]| {
-        order.iter().enumerate().for_each(|(place, &entry)| kept[entry] = f64::from(place < count));
-        error_with(folder, problem, &shape, &kept)
-    };
-    let low_pass = error_of_first(&order);
-    // Each random pattern keeps the centre, without which it would have no chance.
-    let random = (0..5).map(|draw| {
-        order[1..].shuffle(&mut generator(0, "pattern", draw));
-        error_of_first(&order)
-    });
-    let random = random.fold(f64::INFINITY, f64::min);
-    let (ours, others) = (
-        format!("{count} of {} kept: {learned:.4}", order.len()),
-        format!("low-pass: {low_pass:.4}; best of 5 random: {random:.4}"),
-    );
-    row(case, &ours, &others, Some(("the least", learned < low_pass.min(random))));
+/// Compares the pattern that has just been learned with others of its size: as it is, and then as a plain mask,
+/// with the best TV weight for each. Only the second tells a good choice of samples from a good scale of weights.
+fn compare_pattern(folder: &Folder, problem: &str) {
+    std::fs::rename(folder.path("job.tune.h5"), folder.path("pattern.h5")).unwrap();
+    let result = folder.open("pattern.h5");
+    let (kept, shape) = (result.values("pattern/kept"), result.array("pattern/kept").shape().to_vec());
+    let (count, side) = (kept.iter().sum::<f64>() as usize, shape[0]);
+    let offset = |entry: usize, axis: u32| (entry / side.pow(axis) % side).abs_diff(side / 2);
+    let comparisons = [
+        ("on 30 new examples, at the TV weight 0.01", "tune.trials=1 tune.accuracy={distance=1e-3}", true),
+        ("as a mask, at each one's best TV weight", "", false),
+    ];
+    for (case, options, is_weighted) in comparisons {
+        let problem = format!("{problem} {options}");
+        let weights = if is_weighted { "problem.sample_weights=pattern.h5:/pattern/weights" } else { "" };
+        let learned = error_with(folder, &format!("{problem} {weights}"), &shape, &kept);
+        let mut order: Vec<_> = (0..kept.len()).collect();
+        order.sort_by_key(|&entry| (0..shape.len() as u32).map(|axis| offset(entry, axis).pow(2)).sum::<usize>());
+        let error_of_first = |order: &[usize]| {
+            let mut mask = vec![0.0; order.len()];
+            order[..count].iter().for_each(|&entry| mask[entry] = 1.0);
+            error_with(folder, &problem, &shape, &mask)
+        };
+        let low_pass = error_of_first(&order);
+        // Each random pattern keeps the centre, without which it would have no chance.
+        let random = (0..5).map(|draw| {
+            order[1..].shuffle(&mut generator(0, "pattern", draw));
+            error_of_first(&order)
+        });
+        let random = random.fold(f64::INFINITY, f64::min);
+        let others = format!("low-pass: {low_pass:.4}; best of 5 random: {random:.4}");
+        let ours = format!("{count} of {} kept: {learned:.4}", kept.len());
+        row(case, &ours, &others, Some(("the least", learned < low_pass.min(random))));
+    }
 }
 
-fn pattern() {
+const SIGNAL: &str = "solution.shape=[64] problem={kind='mri'} regulariser.0.boundary=zero";
+const TEN_SIGNALS: &str = "tune.examples=10 tune.penalty.l1=0.1 tune.trials=3000 tune.method=derivative-free";
+
+fn pattern_work() {
     let folder = shipped("tune-sampling");
-    let signal = "solution.shape=[64] problem={kind='mri'} regulariser.0.boundary=zero";
-    let problem = format!("{signal} tune.examples=10 tune.penalty.l1=0.1 tune.trials=3000");
-    let [fixed, descent, dynamic] = [FIXED, HYPERGRADIENT, ""]
-        .map(|option| tune(&folder, &format!("{problem} tune.method=derivative-free {option}")));
+    let [fixed, descent, dynamic] =
+        [FIXED, HYPERGRADIENT, ""].map(|option| tune(&folder, &format!("{SIGNAL} {TEN_SIGNALS} {option}")));
     let other = format!("fixed: {}, {:.1}x", loss_and_work(&fixed), fixed.iterations / dynamic.iterations);
     row(
         "MRI pattern of 64",
@@ -177,15 +186,17 @@ fn pattern() {
         Some(("cheaper", dynamic.iterations < fixed.iterations)),
     );
     row("the same, by hypergradients", &loss_and_work(&descent), "", None);
-    compare_pattern("its error on 30 new signals", &folder, signal);
-    let picture = "solution.shape=[32,32]";
-    row(
-        "MRI pattern of 32^2",
-        &loss_and_work(&tune(&folder, &format!("{picture} tune.examples=30 tune.penalty.l1=0.1"))),
-        "",
-        None,
-    );
-    compare_pattern("its error on 30 new pictures", &folder, picture);
+}
+
+fn pattern_quality() {
+    let folder = shipped("tune-sampling");
+    let cases =
+        [("64", SIGNAL, TEN_SIGNALS), ("32^2", "solution.shape=[32,32]", "tune.examples=30 tune.penalty.l1=0.1")];
+    for (size, problem, learning) in cases {
+        let learned = tune(&folder, &format!("{problem} {learning}"));
+        row(&format!("MRI pattern of {size}"), &loss_and_work(&learned), "", None);
+        compare_pattern(&folder, problem);
+    }
 }
 
 fn logistic() {
@@ -316,10 +327,11 @@ fn automatic() {
 
 fn main() {
     println!("| Case | Resolvent | Beside | Target |\n| --- | --- | --- | --- |");
-    let cases: [(&str, fn()); 6] = [
+    let cases: [(&str, fn()); 7] = [
         ("boxes", boxes),
         ("kodak", kodak),
-        ("pattern", pattern),
+        ("pattern-work", pattern_work),
+        ("pattern-quality", pattern_quality),
         ("logistic", logistic),
         ("search", search),
         ("automatic", automatic),
