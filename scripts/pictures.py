@@ -24,6 +24,7 @@ PANELS = {
     "denoise": IMAGES,
     "regression": ["solution", "objective", "test_accuracy"],
     "crf-grid": ["noisy", "denoised", "clean"],
+    "tune-mri": ["ssim of the trials", "best ssim so far"],
 }
 PANEL_WIDTH = 300
 
@@ -32,9 +33,11 @@ def report(program: str, name: str) -> dict[str, Image.Image]:
     """The panels of the report on a config's result, by title."""
     with tempfile.TemporaryDirectory() as folder:
         config = PROJECT / "configs" / f"{name}.toml"
-        subprocess.run([program, "run", config], cwd=folder, check=True)
-        subprocess.run([program, "report", f"{name}.result.h5"], cwd=folder, check=True)
-        page = Path(folder, f"{name}.report.html").read_text()
+        command, ending = ("tune", "tune") if name.startswith("tune") else ("run", "result")
+        subprocess.run([program, command, config], cwd=folder, check=True)
+        arguments = ["report", f"{name}.{ending}.h5", "-o", "page.html"]
+        subprocess.run([program, *arguments], cwd=folder, check=True)
+        page = Path(folder, "page.html").read_text()
     found = re.findall(r'<img alt="([^"]*)" src="data:image/png;base64,([^"]*)"', page)
     return {title: Image.open(io.BytesIO(base64.b64decode(text))) for title, text in found[::-1]}
 
