@@ -156,16 +156,21 @@ const PORTABLE: Instructions = Instructions::Portable(portable::Portable);
 
 /// `dispatch!(level, |simd| kernel(simd, ...))` compiles the call for each instruction set, and runs it at `level`.
 macro_rules! dispatch {
-    ($level:expr, |$simd:ident| $call:expr) => {
+    ($level:expr, |$simd:ident| $call:expr) => {{
+        #[cfg(target_arch = "x86_64")]
+        struct Here;
+        $crate::simd::dispatch!($level, Here, |$simd| $call)
+    }};
+    ($level:expr, $home:ty, |$simd:ident| $call:expr) => {
         match $level.0 {
             $crate::simd::Instructions::Portable($simd) => $call,
             #[cfg(target_arch = "x86_64")]
-            $crate::simd::Instructions::Avx2($simd) => $simd.enable(
+            $crate::simd::Instructions::Avx2($simd) => $simd.enable::<$home, _>(
                 #[inline(always)]
                 || $call,
             ),
             #[cfg(target_arch = "x86_64")]
-            $crate::simd::Instructions::Avx512($simd) => $simd.enable(
+            $crate::simd::Instructions::Avx512($simd) => $simd.enable::<$home, _>(
                 #[inline(always)]
                 || $call,
             ),
@@ -219,15 +224,15 @@ impl Level {
 
     #[inline(always)]
     pub fn run<K: Kernel>(self, kernel: K) -> K::Output {
-        dispatch!(self, |simd| kernel.run(simd))
+        dispatch!(self, K, |simd| kernel.run(simd))
     }
 }
 
 /// Runs plain loops with the compiler free to use the current level:
 /// `vectorised(#[inline(always)] || ...)`.
 #[inline(always)]
-pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
-    dispatch!(Level::current(), |_simd| work())
+pub fn vectorised<R, F: FnOnce() -> R>(work: F) -> R {
+    dispatch!(Level::current(), F, |_simd| work())
 }
 
 /// The sum of `term` over equally long slices, in f64 and in an order that vectorises.

@@ -18,24 +18,32 @@ pub fn has_avx512() -> bool {
 }
 
 macro_rules! enable {
-    ($proof:ty: $features:literal) => {
+    ($proof:ty, $home:ident: $features:literal) => {
+        /// The compiler puts a trait's method in the unit of its `Self`'s module. Without that, every
+        /// kernel lands in this module's, which one thread compiles, and again after any edit.
+        trait $home {
+            #[target_feature(enable = $features)]
+            unsafe fn enabled<R>(work: impl FnOnce() -> R) -> R {
+                work()
+            }
+        }
+
+        impl<Home> $home for Home {}
+
         impl $proof {
-            /// Runs `work`, which must be `#[inline(always)]`, with the compiler free to use these instructions.
+            /// Runs `work`, which must be `#[inline(always)]`, with the compiler free to use these
+            /// instructions. `Home` is any type from the caller's module.
             #[inline(always)]
-            pub fn enable<R>(self, work: impl FnOnce() -> R) -> R {
-                #[target_feature(enable = $features)]
-                fn enabled<R>(work: impl FnOnce() -> R) -> R {
-                    work()
-                }
+            pub fn enable<Home, R>(self, work: impl FnOnce() -> R) -> R {
                 // SAFETY: `self` exists, so the processor has the instructions.
-                unsafe { enabled(work) }
+                unsafe { <Home as $home>::enabled(work) }
             }
         }
     };
 }
 
-enable!(Avx2: "avx2,fma");
-enable!(Avx512: "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl");
+enable!(Avx2, Avx2Home: "avx2,fma");
+enable!(Avx512, Avx512Home: "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl");
 
 macro_rules! intrinsics {
     ($($($word:ident)+ ($($parameters:tt)*) -> $output:ty = $body:expr;)+) => {$(
