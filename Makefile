@@ -7,7 +7,7 @@ TOOLS := $(TARGET)/python-tools
 MPIRUN := OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 \
 	PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe mpirun
 
-.PHONY: run test lint bench install build setup reference pictures
+.PHONY: run test lint bench install build setup reference pictures learning
 .PHONY: test-slurm test-hosts test-full-disk test-mpich test-kills fuzz
 
 run: build
@@ -53,6 +53,10 @@ lint: setup $(TOOLS)/ready
 # The peers are Python programs: see docs/benchmarks.md. BENCH=ct runs one benchmark.
 bench: setup
 	$(CARGO) bench --locked $(if $(BENCH),--bench $(BENCH))
+
+# Trains every model and prints the tables of docs/learning.md.
+learning: setup
+	$(CARGO) bench --locked --bench learning
 
 # These two rewrite the generated parts of docs/.
 reference: build

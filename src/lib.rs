@@ -12,6 +12,8 @@ pub mod schema;
 
 pub mod tune;
 
+pub mod train;
+
 pub mod job;
 
 pub mod report;
@@ -23,6 +25,8 @@ pub mod estimator;
 pub mod objective;
 
 pub mod regulariser;
+
+pub mod network;
 
 pub mod physics;
 

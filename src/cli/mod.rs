@@ -10,6 +10,7 @@ mod run;
 mod schema;
 mod simulate;
 mod sweep;
+mod train;
 mod tune;
 
 use std::io::Write;
@@ -48,6 +49,8 @@ enum Command {
     Sweep(sweep::Arguments),
     /// Learn parameters from examples, into STEM.tune.h5 and STEM.tuned.toml
     Tune(tune::Arguments),
+    /// Train a regulariser or a network, into STEM.train.h5 and STEM.safetensors
+    Train(train::Arguments),
     /// Draw results as one HTML page, or as a PNG
     Report(report::Arguments),
     /// Apply a fitted regression or CRF to new data
@@ -115,9 +118,12 @@ pub fn main() -> ExitCode {
     }
     let parsed = Cli::try_parse();
     // Before MPI starts, so that an early signal already means "checkpoint" and not "die".
-    let signalled = matches!(parsed, Ok(Cli { command: Command::Run(_) | Command::Sweep(_) | Command::Tune(_) }))
-        .then(progress::catch_signals)
-        .unwrap_or_default();
+    let signalled = matches!(
+        parsed,
+        Ok(Cli { command: Command::Run(_) | Command::Sweep(_) | Command::Tune(_) | Command::Train(_) })
+    )
+    .then(progress::catch_signals)
+    .unwrap_or_default();
     let world = World::join();
     let comm = world.as_ref().map_or(Comm::solo(), |world| world.comm().clone());
     let cli = match parsed {
@@ -140,6 +146,7 @@ pub fn main() -> ExitCode {
         Command::Simulate(arguments) => arguments.execute(&comm),
         Command::Sweep(arguments) => arguments.execute(&comm, started, signalled),
         Command::Tune(arguments) => arguments.execute(&comm, started, signalled),
+        Command::Train(arguments) => arguments.execute(&comm, started, signalled),
         Command::Check(arguments) => arguments.execute(&comm),
         Command::Report(arguments) => arguments.execute(&comm),
         Command::Apply(arguments) => arguments.execute(&comm),

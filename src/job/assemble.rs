@@ -114,8 +114,7 @@ impl<T: Real> Job<T> {
 
         let subsets = SubsetSettings::read(config, objective.data.layout().blocks(), 1)?;
         let method = solver::complete(&mut solver_settings, &mut objective, subsets.count.unwrap_or(1));
-        let context =
-            solver::Context { config, subsets: &subsets, seed: settings.seed, alike_blocks: description.alike_blocks };
+        let context = solver::Context { config, subsets: &subsets, seed: settings.seed, description: &description };
         let solver = solver::build(&mut solver_settings, &mut objective, &context)?;
         config.record("solver", &solver_settings);
 

@@ -4,6 +4,7 @@ mod assemble;
 mod auto_weight;
 mod check;
 pub(crate) mod checkpoint;
+mod clock;
 mod convergence;
 mod drive;
 
@@ -32,6 +33,8 @@ pub use crate::formats::history::History;
 pub use assemble::Job;
 pub use auto_weight::AutoWeightSettings;
 pub use check::{Derivatives, Findings, check};
+pub(crate) use clock::Clock;
+pub(crate) use convergence::Convergence;
 pub use drive::{Observer, Quiet, StopReason};
 pub use held_out::HeldOut;
 pub use output::Replace;

@@ -110,7 +110,7 @@ pub fn write_solution<T: Real>(file: Option<&File>, name: &str, description: &De
     })
 }
 
-fn write_history(file: &File, history: &History) -> Result<()> {
+pub fn write_history(file: &File, history: &History) -> Result<()> {
     let group = file.create_group("history")?;
     for (name, values) in &history.columns {
         let dataset = match name.as_str() {
@@ -152,6 +152,28 @@ pub struct Times {
     own: timing::Table,
 }
 
+impl Times {
+    /// Every rank's times in this invocation. Collective.
+    pub fn gather(&mut self, comm: &Comm) -> Vec<timing::Table> {
+        let own = self.own.as_flattened_mut().iter_mut();
+        own.zip(timing::take().as_flattened()).for_each(|(total, more)| *total += more);
+        comm.gather_all(self.own)
+    }
+
+    pub fn write(&self, file: &File, ranks: &[timing::Table]) -> Result<()> {
+        write_timing(file, ranks, &self.earlier)
+    }
+
+    /// Takes up the times in a file as those of earlier invocations.
+    pub fn read(&mut self, file: &File) -> Result<()> {
+        for (column, name) in timing::COLUMNS.into_iter().enumerate() {
+            let counts = file.dataset(&format!("timing/{name}")).and_then(|counts| counts.read_raw());
+            self.earlier.iter_mut().zip(counts.unwrap_or_default()).for_each(|(phase, value)| phase[column] = value);
+        }
+        Ok(())
+    }
+}
+
 impl<T: Real> Job<T> {
     /// Fills the output file, which rank 0 has. Collective.
     pub(super) fn write(
@@ -163,13 +185,7 @@ impl<T: Real> Job<T> {
     ) -> Result<()> {
         let grid = self.solver.solution().grid().clone();
         let comm = &grid.comm;
-        times
-            .own
-            .as_flattened_mut()
-            .iter_mut()
-            .zip(timing::take().as_flattened())
-            .for_each(|(total, more)| *total += more);
-        let ranks = comm.gather_all(times.own);
+        let ranks = times.gather(comm);
         let (model, fit) = self.objective.data.model_and_fit();
         let mut attachments = if reason == StopReason::NonFinite {
             Vec::new()
@@ -189,7 +205,7 @@ impl<T: Real> Job<T> {
             write_header(file, &self.config, identity, comm)?;
             h5::set_text(file, "stop_reason", reason.name())?;
             write_history(file, self.history())?;
-            write_timing(file, &ranks, &times.earlier)?;
+            times.write(file, &ranks)?;
             for Attachment { name, contents } in &attachments {
                 match contents {
                     Contents::Numbers(shape, values) => h5::write(file, name, shape, values),
@@ -212,10 +228,6 @@ impl<T: Real> Job<T> {
         checkpoint::load(Ledger::of(self), &group)?;
         self.scale_fit.iter().for_each(|fit| self.objective.data.loss.set_scale(fit.scale));
         self.monitor.history = History::read(file)?;
-        for (column, name) in timing::COLUMNS.into_iter().enumerate() {
-            let counts = file.dataset(&format!("timing/{name}")).and_then(|counts| counts.read_raw());
-            times.earlier.iter_mut().zip(counts.unwrap_or_default()).for_each(|(phase, value)| phase[column] = value);
-        }
-        Ok(())
+        times.read(file)
     }
 }

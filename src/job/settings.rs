@@ -114,6 +114,7 @@ pub struct Settings {
     pub solution: SolutionSettings,
     subsets: SubsetSettings,
     solver: IgnoredAny,
+    train: IgnoredAny,
     pub simulate: Option<SimulateSettings>,
     pub stop: StopSettings,
     pub parallel: ParallelSettings,

@@ -16,11 +16,11 @@ use super::settings::registered;
 use super::{Settings, in_either_precision};
 use crate::config::{Config, positive};
 use crate::error::Blame;
-use crate::field::{DataField, Field};
+use crate::field::{Data, DataField, Field};
 use crate::formats::ArraySpec;
 use crate::loss::LeastSquares;
 use crate::parallel::Comm;
-use crate::physics::{Fit, Problem};
+use crate::physics::{Fit, Kind, Model, Problem};
 use crate::random::{Generator, generator};
 use crate::{Real, Result, refuse, require};
 
@@ -84,29 +84,36 @@ impl SimulateSettings {
     /// Overwrites the problem's observations, but for those that are NaN, and returns the truth.
     /// The random numbers depend on the seed and the block, not on the ranks. Collective.
     pub fn fill<T: Real>(&self, config: &Config, seed: u64, problem: &mut Problem<T>) -> Result<Field<T>> {
-        let (grid, layout) = (problem.model.grid().clone(), problem.model.layout().clone());
+        let grid = problem.model.grid().clone();
         let mut truth = Field::zeros(&grid, grid.components);
         match self.truth.word().filter(|name| problem.kind.knows(name)) {
             Some(name) => problem.kind.phantom(name, &mut truth).at("simulate.truth")?,
             None => truth = self.truth.field(config, "simulate.truth", &grid)?,
         }
+        let Problem { model, data, kind, description, .. } = problem;
+        self.measure(&mut truth, seed, model, data, &mut **kind, description.sensors).map(|()| truth)
+    }
+
+    /// As [`SimulateSettings::fill`], for a given truth, which it may rescale.
+    pub fn measure<T: Real>(
+        &self,
+        truth: &mut Field<T>,
+        seed: u64,
+        model: &mut Model<T>,
+        data: &mut Data<T>,
+        kind: &mut dyn Kind<T>,
+        sensors: Option<usize>,
+    ) -> Result<()> {
+        let layout = model.layout().clone();
         truth.scale(self.truth_scale.unwrap_or(1.0));
         let mut clean = DataField::zeros(&layout);
-        problem.model.predict(
-            &truth,
-            &problem.model.all_blocks(),
-            Fit { data: &problem.data, loss: &LeastSquares },
-            &mut clean,
-        )?;
+        model.predict(truth, &model.all_blocks(), Fit { data, loss: &LeastSquares }, &mut clean)?;
 
         let total = |field: &DataField<T>| layout.comm.sum(field.local().iter().map(|value| value.wide()).sum());
-        let gain = self
-            .counts
-            .map_or(1.0, |counts| (counts - problem.data.offset.as_ref().map_or(0.0, total)) / total(&clean));
+        let gain = self.counts.map_or(1.0, |counts| (counts - data.offset.as_ref().map_or(0.0, total)) / total(&clean));
         require!(gain > 0.0 && gain.is_finite(), at "simulate.counts", "must exceed the background's counts, and the truth must give some");
         truth.scale(gain);
-        for (i, (observed, clean)) in problem
-            .data
+        for (i, (observed, clean)) in data
             .observed
             .local_mut()
             .iter_mut()
@@ -114,13 +121,12 @@ impl SimulateSettings {
             .enumerate()
             .filter(|(_, (observed, _))| !observed.is_nan())
         {
-            *observed =
-                T::of(gain) * *clean + problem.data.offset.as_ref().map_or(T::zero(), |offset| offset.local()[i]);
+            *observed = T::of(gain) * *clean + data.offset.as_ref().map_or(T::zero(), |offset| offset.local()[i]);
         }
         drop(clean);
-        problem.kind.after_simulation(&mut problem.data)?;
-        self.corrupt(seed, problem.description.sensors, &mut problem.data.observed);
-        Ok(truth)
+        kind.after_simulation(data)?;
+        self.corrupt(seed, sensors, &mut data.observed);
+        Ok(())
     }
 
     fn corrupt<T: Real>(&self, seed: u64, sensors: Option<usize>, data: &mut DataField<T>) {

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use super::bounds::{Bounds, penalised};
 use crate::Real;
 use crate::field::{Field, Grid, Ledger, State};
+use crate::network::Card;
 use crate::parallel::threads;
 use crate::regulariser::{Analysis, Finish, Regulariser};
 use crate::simd::{sum_over, update, vectorised};
@@ -93,6 +94,14 @@ impl<T: Real> Penalty<T> {
     /// The name of the first term, with a weight, that `test` holds for.
     pub fn find(&self, test: impl Fn(&Regulariser<T>) -> bool) -> Option<&str> {
         self.terms.iter().find(|term| term.weight > 0.0 && test(&term.regulariser)).map(|term| term.name.as_str())
+    }
+
+    /// Each learned term's place among the terms, and what it was trained on.
+    pub fn learned(&self) -> impl Iterator<Item = (usize, Card)> {
+        self.terms.iter().enumerate().filter_map(|(index, term)| match &term.regulariser {
+            Regulariser::Smooth(smooth) => Some((index, smooth.card()?)),
+            _ => None,
+        })
     }
 
     /// The name of a term that has no gradient.

@@ -2,6 +2,7 @@
 
 mod compact_tv;
 pub mod differences;
+pub mod learned;
 pub mod relative_difference;
 mod settings;
 pub mod stencil;
@@ -14,6 +15,7 @@ pub use settings::{RegulariserSettings, Weight};
 
 use crate::Real;
 use crate::field::{Field, Grid};
+use crate::network::Card;
 
 /// R(x), without its weight. Methods that take fields are collective.
 pub enum Regulariser<T> {
@@ -90,4 +92,9 @@ pub trait Smooth<T: Real> {
     /// The Hessian, or a positive stand-in for it, times `direction`.
     fn add_curvature(&mut self, x: &Field<T>, direction: &Field<T>, weight: f64, out: &mut Field<T>);
     fn add_curvature_diagonal(&mut self, x: &Field<T>, weight: f64, out: &mut Field<T>);
+
+    /// What it was trained on, if it is learned.
+    fn card(&self) -> Option<Card> {
+        None
+    }
 }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::tv::{self, TgvSettings, TvSettings};
-use super::{Regulariser, relative_difference, wavelet};
+use super::{Regulariser, learned, relative_difference, wavelet};
 use crate::config::{Auto, Config, Keys, positive};
 use crate::field::Grid;
 use crate::{Real, Result, refuse, require};
@@ -36,6 +36,8 @@ enum Kind {
     RelativeDifference,
     /// The l1 norm of orthogonal wavelet coefficients.
     Wavelet,
+    /// One that `resolvent train` made.
+    Learned,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -50,6 +52,7 @@ enum Details {
     Tgv(TgvSettings),
     RelativeDifference(relative_difference::Settings),
     Wavelet(wavelet::Settings),
+    Learned(learned::Settings),
 }
 
 #[derive(Clone, Debug)]
@@ -76,6 +79,7 @@ impl RegulariserSettings {
             Kind::Tv => Keys::of::<TvSettings>(),
             Kind::Tgv => Keys::of::<TgvSettings>(),
             Kind::RelativeDifference => Keys::of::<relative_difference::Settings>(),
+            Kind::Learned => Keys::of::<learned::Settings>(),
             Kind::Wavelet => Keys::of::<wavelet::Settings>(),
         })
     }
@@ -98,6 +102,7 @@ impl RegulariserSettings {
             Kind::L2 => details(config, &key).map(|NoSettings {}| Details::L2)?,
             Kind::L1 => details(config, &key).map(|NoSettings {}| Details::L1)?,
             Kind::Tv => Details::Tv(details(config, &key)?),
+            Kind::Learned => Details::Learned(details(config, &key)?),
             Kind::Wavelet => Details::Wavelet(details(config, &key)?),
             Kind::RelativeDifference => Details::RelativeDifference(details(config, &key)?),
             Kind::Tgv => Details::Tgv(details(config, &key)?),
@@ -126,6 +131,7 @@ impl RegulariserSettings {
         Ok(match &self.details {
             Details::Wavelet(settings) => wavelet::build(settings, config, &self.key, grid)?,
             Details::RelativeDifference(settings) => relative_difference::build(settings, config, &self.key, grid)?,
+            Details::Learned(settings) => learned::build(settings, config, &self.key, grid)?,
             Details::L2 => Regulariser::L2,
             Details::L1 if grid.components == 1 => Regulariser::L1,
             Details::L1 => Regulariser::Analysis(Box::new(tv::moduli(grid))),

@@ -15,6 +15,7 @@ use crate::loss::LossSettings;
 use crate::physics::{KINDS, SolutionSettings};
 use crate::regulariser::RegulariserSettings;
 use crate::solver::SolverSettings;
+use crate::train::TrainSettings;
 use crate::tune::TuneSettings;
 
 /// Each top-level key with its meaning, in the order that the reference has them.
@@ -46,6 +47,7 @@ fn tables() -> Vec<(&'static str, &'static str, Keys)> {
         ),
         ("auto_weight", "How `weight = \"auto\"` is chosen.", Keys::of::<AutoWeightSettings>()),
         ("tune", "What `resolvent tune` learns, and from what. Other commands ignore it.", Keys::of::<TuneSettings>()),
+        ("train", "What `resolvent train` learns, and from which images.", Keys::of::<TrainSettings>()),
     ]
 }
 

@@ -6,12 +6,13 @@ use super::momentum::Momentum;
 use super::newton_cg::NewtonSettings;
 use super::proximal_gradient::ProximalGradient;
 use super::step_rule::{Rule, StepRule};
-use super::{Method, Solver, SolverSettings, cgls, lbfgs, newton_cg, spdhg, split_bregman, validity};
+use super::{Method, Solver, SolverSettings, cgls, lbfgs, network, newton_cg, spdhg, split_bregman, validity};
 use crate::config::Config;
 use crate::estimator::{Estimator, Full, Gradient, GrowingBatch, Saga, Sampling, Sgd, SubsetSettings, Subsets, Svrg};
 use crate::field::DataField;
 use crate::formats::ArraySpec;
 use crate::objective::Objective;
+use crate::physics::Description;
 use crate::simd::update;
 use crate::{Real, Result};
 
@@ -20,13 +21,13 @@ pub struct Context<'a> {
     pub config: &'a Config,
     pub subsets: &'a SubsetSettings,
     pub seed: u64,
-    pub alike_blocks: bool,
+    pub description: &'a Description,
 }
 
 impl Context<'_> {
     /// The subsets, with this sampling unless the config names another.
     pub fn subsets(&self, sampling: Sampling) -> Subsets {
-        let subsets = Subsets::new(self.subsets, sampling, self.seed, self.alike_blocks);
+        let subsets = Subsets::new(self.subsets, sampling, self.seed, self.description.alike_blocks);
         self.config.record("subsets.sampling", subsets.sampling);
         subsets
     }
@@ -48,12 +49,15 @@ pub fn complete<T: Real>(settings: &mut SolverSettings, objective: &mut Objectiv
     let loss = objective.data.loss.traits();
     let is_linear = objective.data.model.is_linear();
     let is_smooth = loss.smooth && objective.penalty.non_smooth().is_none();
+    // A learned regulariser costs more than all the data do, so small steps on subsets are a waste.
+    let is_learned = objective.penalty.learned().next().is_some();
     let method = *settings.method.get_or_insert_with(|| match settings.gradient {
+        _ if settings.weights.is_some() => Method::Network,
         Some(Gradient::Full | Gradient::GrowingBatch) if is_smooth => Method::Lbfgs,
         Some(Gradient::Full) if !loss.smooth => Method::Pdhg,
         Some(Gradient::Sgd) => Method::Ista,
         Some(_) => Method::Fista,
-        None if is_smooth && (!is_linear || subsets == 1) => Method::Lbfgs,
+        None if is_smooth && (!is_linear || subsets == 1 || is_learned) => Method::Lbfgs,
         None if is_linear && loss.has_conjugate && subsets == 1 => Method::Pdhg,
         None if is_linear && loss.has_conjugate => Method::Spdhg,
         None => {
@@ -134,6 +138,7 @@ pub fn build<T: Real>(
     }
     match method {
         Fbp | ZeroFilled => return Ok(Box::new(Direct(objective.declared()))),
+        Network => return Ok(Box::new(network::Network::new(settings, objective, context)?)),
         Pdhg | Ladmm => return Ok(Box::new(spdhg::Spdhg::new(objective, Subsets::whole(), settings)?)),
         Spdhg => return Ok(Box::new(spdhg::Spdhg::new(objective, context.subsets(Sampling::Shuffle), settings)?)),
         _ => {}

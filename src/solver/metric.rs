@@ -51,6 +51,10 @@ impl<T: Real> Metric<T> {
         Self { rule: Some((Box::new(rule), objective.declared())), smoothing: None }
     }
 
+    pub fn identity() -> Self {
+        Self { rule: None, smoothing: None }
+    }
+
     pub fn diagonal(&self) -> Option<&Field<T>> {
         self.rule.as_ref().map(|(_, diagonal)| diagonal)
     }

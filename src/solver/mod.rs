@@ -10,6 +10,7 @@ mod lbfgs;
 mod line_search;
 pub mod metric;
 mod momentum;
+mod network;
 mod newton_cg;
 mod prox_accuracy;
 mod proximal_gradient;
@@ -20,6 +21,7 @@ mod step_rule;
 mod validity;
 
 pub use choice::{Context, build, complete};
+pub use conjugate_gradient::ConjugateGradient;
 pub use settings::{Method, SolverSettings};
 
 use crate::field::{Field, State};

@@ -28,6 +28,8 @@ pub enum Method {
     Osem,
     Fbp,
     ZeroFilled,
+    /// A reconstruction network that `resolvent train` made.
+    Network,
 }
 
 /// A key that the method does not use is left out of the recorded config.
@@ -73,6 +75,10 @@ pub struct SolverSettings {
     /// The fraction of the gradient's blocks that Newton-CG takes its matrix from: by default a fifth, but at
     /// least 32 blocks.
     pub curvature_fraction: Option<f64>,
+    /// The safetensors file of an `lpd`, `lpg`, `unet` or `uar`.
+    pub weights: Option<String>,
+    /// How many times as bright as that network's training images the solution is.
+    pub scale: Option<f64>,
 }
 
 impl SolverSettings {

@@ -148,10 +148,15 @@ pub fn penalty_lipschitz<T: Real>(
     if !objective.penalty.has_smooth_part() {
         return Ok(0.0);
     }
-    largest_eigenvalue(x, metric, |direction, out| {
-        out.fill(0.0);
-        objective.penalty.add_curvature(x, direction, out);
-        Ok(())
+    // A learned regulariser is steepest where the picture is flat, as it may become after a noisy start.
+    let flat = objective.penalty.learned().next().map(|_| x.zeros_like());
+    std::iter::once(x).chain(&flat).try_fold(0.0, |most: f64, x| {
+        let largest = largest_eigenvalue(x, metric, |direction, out| {
+            out.fill(0.0);
+            objective.penalty.add_curvature(x, direction, out);
+            Ok(())
+        });
+        Ok(most.max(largest?))
     })
 }
 

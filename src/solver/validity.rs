@@ -3,6 +3,7 @@
 use super::step_rule::Rule;
 use super::{Method, SolverSettings};
 use crate::estimator::{Gradient, Sampling};
+use crate::network::level;
 use crate::objective::Objective;
 use crate::regulariser::Regulariser;
 use crate::{Real, Result, refuse, require};
@@ -20,7 +21,7 @@ pub fn gradients(method: Method) -> &'static [Gradient] {
         Method::Cgls | Method::Pdhg | Method::Ladmm | Method::SplitBregman | Method::Fbp | Method::ZeroFilled => {
             &[Full]
         }
-        Method::Spdhg => &[],
+        Method::Spdhg | Method::Network => &[],
     }
 }
 
@@ -35,10 +36,15 @@ pub fn check<T: Real>(
         settings.gradient != Some(Gradient::Sag) || matches!(sampling, None | Some(Sampling::Uniform | Sampling::Importance)),
         at "subsets.sampling", "sag diverges unless its subsets are drawn independently; use uniform or importance, or gradient = \"svrg\""
     );
-    if method.is_direct() {
+    require!(
+        method == Method::Network || (settings.weights.is_none() && settings.scale.is_none()),
+        at METHOD, "{} takes no `weights` or `scale`; those are for method = \"network\"", method.name()
+    );
+    if method.is_direct() || method == Method::Network {
         return Ok(());
     }
     check_data_term(method, objective)?;
+    check_levels(objective)?;
     check_penalty(method, objective)
 }
 
@@ -118,6 +124,16 @@ fn check_data_term<T: Real>(method: Method, objective: &mut Objective<T>) -> Res
             refuse!(at METHOD, "{name} needs a loss of bounded curvature, and {} has none; use spdhg", loss.name)
         }
         _ => {}
+    }
+    Ok(())
+}
+
+/// Refuses a learned regulariser whose images were far brighter or darker than the solution is.
+fn check_levels<T: Real>(Objective { data: term, penalty }: &mut Objective<T>) -> Result<()> {
+    for (index, card) in penalty.learned() {
+        if term.model.is_linear() {
+            card.check_level(level(&mut term.model, &term.data)?, &format!("regulariser.{index}"))?;
+        }
     }
     Ok(())
 }

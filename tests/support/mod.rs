@@ -75,7 +75,10 @@ impl Ran {
 }
 
 /// A working directory, removed unless the test fails.
-pub struct Folder(PathBuf);
+pub struct Folder {
+    path: PathBuf,
+    is_kept: bool,
+}
 
 impl Default for Folder {
     fn default() -> Self {
@@ -84,19 +87,26 @@ impl Default for Folder {
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
         let _ = std::fs::remove_dir_all(&path);
         std::fs::create_dir_all(&path).unwrap();
-        Self(path)
+        Self { path, is_kept: false }
     }
 }
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        if !std::thread::panicking() {
-            std::fs::remove_dir_all(&self.0).unwrap();
+        if !self.is_kept && !std::thread::panicking() {
+            std::fs::remove_dir_all(&self.path).unwrap();
         }
     }
 }
 
 impl Folder {
+    /// A folder that outlives the program, for work that is worth resuming.
+    pub fn kept(name: &str) -> Self {
+        let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+        std::fs::create_dir_all(&path).unwrap();
+        Self { path, is_kept: true }
+    }
+
     /// A new folder that holds this text as `job.toml`.
     pub fn with_job(config: &str) -> Self {
         let folder = Self::default();
@@ -105,7 +115,7 @@ impl Folder {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.join(name)
+        self.path.join(name)
     }
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
@@ -121,7 +131,7 @@ impl Folder {
 
     pub fn file_names(&self) -> Vec<String> {
         let mut names: Vec<_> =
-            self.0.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+            self.path.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
         names
     }
@@ -133,7 +143,7 @@ impl Folder {
 
     fn here(&self, mut command: Command, arguments: &str) -> Command {
         // Each mpirun gets a session folder of its own: two that start together race to make a shared one.
-        command.args(arguments.split_whitespace()).current_dir(&self.0).env("OMPI_MCA_orte_tmpdir_base", &self.0);
+        command.args(arguments.split_whitespace()).current_dir(&self.path).env("OMPI_MCA_orte_tmpdir_base", &self.path);
         command
     }
 

@@ -79,20 +79,23 @@ pub fn suggest(
             config.default(&format!("regulariser.{index}.axes"), [1, 2]);
         }
     }
-    let is_split = kinds.iter().any(|kind| kind != "l2");
+    let is_split = kinds.iter().any(|kind| !["l2", "learned"].contains(&kind.as_str()));
     let is_open = ["solver.method", "solver.gradient"].iter().all(|key| !config.has(key));
     if is_open && is_split && hints.is_on_grid && loss != "l1" {
         config.record("solver.method", "fista");
         // A pass costs little more than a dual step here, so long inner loops do not pay.
         config.default("solver.prox_iterations", if kinds.len() == 1 && kinds[0] == "wavelet" { 1 } else { 2 });
     }
-    // The bound on |A|^2 saves a power method that would take as long as the solve.
+    // The bound on |A|^2 saves a power method that would take as long as the solve. It leaves out
+    // the curvature of a regulariser that is differentiated.
+    let has_smooth_part = kinds.iter().any(|kind| ["learned", "relative-difference"].contains(&kind.as_str()));
     let is_plain =
         ["step", "step_rule", "step_scale", "preconditioner"].iter().all(|key| !config.has(&format!("solver.{key}")));
     let is_full = config.word("solver.gradient").is_none_or(|gradient| gradient == "full");
     if config.word("solver.method").as_deref() == Some("fista")
         && hints.is_on_grid
         && is_plain
+        && !has_smooth_part
         && is_full
         && data.weights.is_none()
     {
