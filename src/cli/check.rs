@@ -4,6 +4,7 @@ use std::num::NonZero;
 
 use super::{ConfigArguments, answer};
 use crate::parallel::Comm;
+use crate::train::Trainer;
 use crate::{Error, Result, job};
 
 #[derive(clap::Args)]
@@ -21,7 +22,15 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(&self, comm: &Comm) -> Result<u8> {
         let ranks = self.ranks.map_or(comm.size(), usize::from);
-        let findings = job::check(&self.config.load(comm)?, comm, ranks, self.derivatives)?;
+        let config = self.config.load(comm)?;
+        if config.has("train") {
+            let trainer = Trainer::new(&config.clone(), comm).map_err(|error| config.place(error))?;
+            answer(comm, &trainer.plan().join("\n"));
+            if !config.has("problem.data") && !config.has("simulate.truth") {
+                return Ok(0);
+            }
+        }
+        let findings = job::check(&config, comm, ranks, self.derivatives)?;
         let [root, other] = findings.memory.map(|bytes| bytes as f64 / 1e6);
         let mut lines = findings.plan;
         lines.push(match ranks {

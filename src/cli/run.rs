@@ -19,7 +19,8 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(&self, comm: &Comm, started: Instant, signalled: Signalled) -> Result<u8> {
         let options = Options { replace: self.replace.choice(), started };
-        let outcome = job::run(&self.config.load(comm)?, comm, options, &mut Progress::new(comm, signalled))?;
+        let config = self.config.load(comm)?;
+        let outcome = job::run(&config, comm, options, &mut Progress::new(comm, signalled))?;
         let (file, passes) = (outcome.file.display(), outcome.history.last("passes").unwrap_or(0.0));
         match outcome.reason {
             reason if outcome.was_finished => tracing::info!(
@@ -43,6 +44,8 @@ impl Arguments {
         let objectives = outcome.history.column("objective").filter(|_| outcome.history.column("stage").is_none());
         if let Some([first, .., last]) = objectives
             && *last > 10.0 * first.abs()
+            // A network does not minimise the objective.
+            && !config.has("solver.weights")
         {
             tracing::warn!(
                 "warning: the objective rose from {first:.3e} to {last:.3e}, so the solution is worse than the start"

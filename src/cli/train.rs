@@ -24,9 +24,7 @@ impl Arguments {
         let (file, weights) = (outcome.file.display(), weights.display());
         match outcome.reason {
             StopReason::Passes if outcome.was_finished => {
-                tracing::info!(
-                    "{file} already holds the finished training, and {weights} its weights; --restart discards them"
-                )
+                tracing::info!("{file} already holds the finished training; --restart discards it")
             }
             StopReason::Passes => tracing::info!("wrote {file}, and the weights to {weights}"),
             StopReason::NonFinite => tracing::error!(

@@ -25,7 +25,7 @@ pub mod table;
 pub mod tiff;
 pub mod xtekct;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use array::require_stored;
 pub use array::{Array, MAX_ENTRIES, Source, checked_len};
@@ -76,6 +76,12 @@ pub struct Image {
     pub spacing: Vec<f64>,
     /// The position of the first entry, slowest axis first.
     pub origin: Vec<f64>,
+}
+
+/// The second file that writing `path` makes, in a format that keeps its header apart.
+pub fn companion(path: &Path) -> Option<PathBuf> {
+    let pairs = [("hv", "v"), ("hs", "s"), ("cfl", "hdr")];
+    pairs.into_iter().find(|(named, _)| *named == extension(path)).map(|(_, other)| path.with_extension(other))
 }
 
 type Writer = fn(&Path, &Image) -> Result<()>;

@@ -67,7 +67,8 @@ impl Output {
             .map(|(i, file)| config.locate(&format!("output.export.{i}"), file))
             .collect();
         let stream = settings.stream.iter().map(|file| ("output.stream", config.locate("output.stream", file)));
-        let others = exports.iter().map(|path| ("output.export", path.clone())).chain(stream).collect();
+        let written = exports.iter().flat_map(|path| [Some(path.clone()), formats::companion(path)]).flatten();
+        let others = written.map(|path| ("output.export", path)).chain(stream).collect();
         let mut output = Self { path, exports, others, lock: None };
         comm.on_root(|| {
             check_folder(&output.path).at("output.file")?;

@@ -51,7 +51,7 @@ impl<T: Real> Job<T> {
             };
             (term.weight, term.regulariser) = (weight, settings.build(&self.config, &grid, grid.components)?);
         }
-        Ok(())
+        self.objective.suit_learned_terms()
     }
 
     /// The metrics of the current solution, and the kind's own. Collective.

@@ -16,7 +16,7 @@ mod weights;
 
 pub use critic::Critic;
 pub use graph::{Gradients, Sweep, Var};
-pub use operator::{Operator, Projection, Signature, level};
+pub use operator::{Levels, Operator, Projection, Signature, levels};
 pub use parameters::Parameter;
 pub use reconstructor::{Input, Reconstructor, Sizes};
 pub use settings::{Architecture, CriticSettings, Family, NetworkSettings, RidgeSettings};

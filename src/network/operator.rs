@@ -191,19 +191,28 @@ impl Signature {
     }
 }
 
-/// How bright the solution must be: the value of the uniform picture whose data are as large as
-/// these. The model must be linear. Collective.
-pub fn level<T: Real>(model: &mut Model<T>, data: &Data<T>) -> Result<f64> {
+/// The sizes that say which units a problem is in.
+#[derive(Clone, Copy)]
+pub struct Levels {
+    /// The value of the uniform picture whose data are as large as the observed ones.
+    pub solution: f64,
+    /// The root mean square of the data of a picture of ones.
+    pub response: f64,
+}
+
+/// The model must be linear. Collective.
+pub fn levels<T: Real>(model: &mut Model<T>, data: &Data<T>) -> Result<Levels> {
     let (mut ones, mut predicted) =
         (Field::zeros(model.grid(), model.grid().components), DataField::zeros(model.layout()));
     ones.fill(1.0);
     model.predict(&ones, &model.all_blocks(), Fit { data, loss: &LeastSquares }, &mut predicted)?;
-    let mut energies = [0.0; 2];
+    let mut energies = [0.0; 3];
     Operator::each_fitted(data, |entry, _| {
         let offset = data.offset.as_ref().map_or(T::zero(), |offset| offset.local()[entry]);
         energies[0] += (data.observed.local()[entry] - offset).wide().powi(2);
         energies[1] += predicted.local()[entry].wide().powi(2);
+        energies[2] += 1.0;
     });
     model.layout().comm.sum_all(&mut energies);
-    Ok((energies[0] / energies[1]).sqrt())
+    Ok(Levels { solution: (energies[0] / energies[1]).sqrt(), response: (energies[1] / energies[2]).sqrt() })
 }

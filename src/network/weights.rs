@@ -1,6 +1,6 @@
 //! A trained network as a safetensors file, with a card in its metadata that says what it is for.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use safetensors::tensor::TensorView;
@@ -25,10 +25,14 @@ pub struct Card {
     pub problem: String,
     /// The method that made the start, if one did.
     pub start: Option<String>,
+    /// The keys that change what that method makes, with their values.
+    pub start_keys: BTreeMap<String, String>,
     /// The value that the network sees as 1.
     pub intensity: f64,
-    /// The images' least and greatest [`super::level`].
+    /// The images' least and greatest [`super::Levels::solution`].
     pub levels: [f64; 2],
+    /// See [`super::Levels::response`].
+    pub response: f64,
     /// Multiplies a regulariser's gradient, so that a weight of 1 suits the training problem.
     pub unit_weight: f64,
     pub signature: Signature,
@@ -68,7 +72,10 @@ impl Trained {
         let version = serde_json::from_str::<serde_json::Value>(text).map_err(Error::input)?["format_version"].as_u64();
         require!(version <= Some(FORMAT_VERSION.into()), "it was written by a later version of Resolvent");
         let Metadata { architecture, card, .. } = serde_json::from_str(text).map_err(Error::input)?;
-        require!(card.intensity > 0.0 && card.unit_weight > 0.0, "its intensity scale is not positive");
+        require!(
+            card.intensity > 0.0 && card.unit_weight > 0.0 && card.response > 0.0,
+            "its intensity scale is not positive"
+        );
         let (mut network, tensors) =
             (Network::declare(architecture)?, SafeTensors::deserialize(bytes).map_err(malformed)?);
         for parameter in &mut network.parameters {
@@ -105,7 +112,13 @@ impl Trained {
 }
 
 impl Card {
-    /// Refuses a problem of this [`super::level`] if its values are unlike the training images'.
+    /// [`Card::start_keys`] for a config and the name of its loss, which FBP is robust under if it is.
+    pub fn start_keys(config: &Config, loss: &str) -> BTreeMap<String, String> {
+        let filter = config.word("problem.filter").map(|filter| ("problem.filter".to_owned(), filter));
+        filter.into_iter().chain([("loss.kind".to_owned(), loss.to_owned())]).collect()
+    }
+
+    /// Refuses a problem of this [`super::Levels::solution`] if its values are unlike the training images'.
     pub fn check_level(&self, level: f64, table: &str) -> Result<()> {
         let [low, high] = self.levels;
         require!(

@@ -10,6 +10,8 @@ pub use data_term::DataTerm;
 pub use penalty::{Penalty, Term};
 
 use crate::field::{Field, Ledger, State};
+use crate::network::levels;
+use crate::regulariser::Regulariser;
 use crate::{Real, Result};
 
 pub struct Objective<T> {
@@ -25,6 +27,22 @@ impl<T: Real> Objective<T> {
 
     pub fn value(&mut self, x: &Field<T>) -> Result<f64> {
         Ok(self.data.evaluate(x, &self.data.blocks(), None)? + self.penalty.value(x))
+    }
+
+    /// Puts each learned regulariser in this problem's units, or refuses it if its images were far
+    /// brighter or darker than the solution is. Collective.
+    pub fn suit_learned_terms(&mut self) -> Result<()> {
+        let DataTerm { model, data, loss, .. } = &mut self.data;
+        for (index, term) in self.penalty.terms.iter_mut().enumerate() {
+            if let Regulariser::Smooth(smooth) = &mut term.regulariser
+                && let (Some(card), true) = (smooth.card(), model.is_linear())
+            {
+                let levels = levels(model, data)?;
+                card.check_level(levels.solution, &format!("regulariser.{index}"))?;
+                smooth.suit(levels, loss.traits().name == "poisson");
+            }
+        }
+        Ok(())
     }
 
     /// Does set-up or monitoring, whose work does not count as passes.

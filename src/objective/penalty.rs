@@ -8,7 +8,6 @@ use std::rc::Rc;
 use super::bounds::{Bounds, penalised};
 use crate::Real;
 use crate::field::{Field, Grid, Ledger, State};
-use crate::network::Card;
 use crate::parallel::threads;
 use crate::regulariser::{Analysis, Finish, Regulariser};
 use crate::simd::{sum_over, update, vectorised};
@@ -96,12 +95,8 @@ impl<T: Real> Penalty<T> {
         self.terms.iter().find(|term| term.weight > 0.0 && test(&term.regulariser)).map(|term| term.name.as_str())
     }
 
-    /// Each learned term's place among the terms, and what it was trained on.
-    pub fn learned(&self) -> impl Iterator<Item = (usize, Card)> {
-        self.terms.iter().enumerate().filter_map(|(index, term)| match &term.regulariser {
-            Regulariser::Smooth(smooth) => Some((index, smooth.card()?)),
-            _ => None,
-        })
+    pub fn has_learned_term(&self) -> bool {
+        self.find(|regulariser| matches!(regulariser, Regulariser::Smooth(smooth) if smooth.card().is_some())).is_some()
     }
 
     /// The name of a term that has no gradient.

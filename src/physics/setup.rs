@@ -104,7 +104,7 @@ impl Setup<'_> {
 impl Config {
     /// Whether the user named neither a solver nor a regulariser, and so gets a mild one.
     pub fn wants_mild_regulariser(&self) -> bool {
-        !["regulariser", "solver.method", "solver.gradient", "solver.weights"].iter().any(|key| self.has(key))
+        !self.has("regulariser") && !self.has("solver.method") && !self.has("solver.gradient")
     }
 
     /// The `kind` of each regulariser so far.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Regulariser, Smooth};
 use crate::config::Config;
 use crate::field::{Field, Grid, Split};
-use crate::network::{Card, Sweep, Tensor, Trained, Var};
+use crate::network::{Card, Levels, Sweep, Tensor, Trained, Var};
 use crate::{Real, Result, require};
 
 /// The side of the flat picture on which the curvature's diagonal is measured.
@@ -41,13 +41,17 @@ pub fn build<T: Real>(settings: &Settings, config: &Config, key: &str, grid: &Gr
         at format!("{key}.weights"), "{} is a reconstruction network, not a regulariser; use solver.method = \"network\" and solver.weights",
         trained.network.architecture.model.name()
     );
-    Ok(Regulariser::Smooth(Box::new(Learned::new(Rc::new(RefCell::new(trained))))))
+    Ok(Regulariser::Smooth(Box::new(Learned { scale: settings.scale, ..Learned::new(Rc::new(RefCell::new(trained))) })))
 }
 
 /// u s E(x / s), for the network E, the intensity s and the unit weight u that its card gives.
 pub struct Learned {
     /// Training shares it, and changes it between solves.
     trained: Rc<RefCell<Trained>>,
+    /// See [`Settings::scale`].
+    scale: f64,
+    /// What the problem's units multiply u by.
+    factor: f64,
     /// The last slice, since solvers ask for a value and a gradient, or many curvatures, at one point.
     last: Option<Evaluation>,
 }
@@ -62,7 +66,7 @@ struct Evaluation {
 
 impl Learned {
     pub fn new(trained: Rc<RefCell<Trained>>) -> Self {
-        Self { trained, last: None }
+        Self { trained, scale: 1.0, factor: 1.0, last: None }
     }
 
     /// The network at `x`, with the graph of its gradient if that is to be differentiated.
@@ -90,7 +94,7 @@ impl Learned {
 
     fn intensity_and_unit(&self) -> (f64, f64) {
         let card = &self.trained.borrow().card;
-        (card.intensity, card.unit_weight)
+        (card.intensity, self.factor * card.unit_weight)
     }
 }
 
@@ -152,5 +156,12 @@ impl<T: Real> Smooth<T> for Learned {
 
     fn card(&self) -> Option<Card> {
         Some(self.trained.borrow().card.clone())
+    }
+
+    /// R is a log-prior times the noise's variance, which goes with the square of the data if the
+    /// noise is the same share of them. The Poisson loss is a log-likelihood as it stands.
+    fn suit(&mut self, levels: Levels, has_counts: bool) {
+        let ratio = if has_counts { self.scale.recip() } else { levels.response / self.trained.borrow().card.response };
+        self.factor = ratio * ratio;
     }
 }

@@ -15,7 +15,7 @@ pub use settings::{RegulariserSettings, Weight};
 
 use crate::Real;
 use crate::field::{Field, Grid};
-use crate::network::Card;
+use crate::network::{Card, Levels};
 
 /// R(x), without its weight. Methods that take fields are collective.
 pub enum Regulariser<T> {
@@ -97,4 +97,7 @@ pub trait Smooth<T: Real> {
     fn card(&self) -> Option<Card> {
         None
     }
+
+    /// Tells a learned one the units of the problem, and whether its data are counts.
+    fn suit(&mut self, _levels: Levels, _has_counts: bool) {}
 }

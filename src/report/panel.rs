@@ -140,10 +140,10 @@ impl Curves {
         let (low, high) = if low <= high { (low.max(-1e300), high.min(1e300)) } else { (0.0, 1.0) };
         let end = points().map(|&(x, _)| x).fold(1e-9, f64::max);
         if low > 0.0 && high > 20.0 * low && self.axis != "entry" {
-            return self.draw_on(area, end, (low / 1.2..high * 1.2).log_scale());
+            return self.draw_on(area, end, (low / 1.2..high * 1.2).log_scale(), 0.0);
         }
         let margin = (0.04 * (high - low)).max(1e-6 * high.abs()).max(1e-300);
-        self.draw_on(area, end, low - margin..high + margin)
+        self.draw_on(area, end, low - margin..high + margin, 1e-9 * margin)
     }
 
     fn draw_on<Y: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>>(
@@ -151,6 +151,8 @@ impl Curves {
         area: &Area<'_>,
         end: f64,
         range: Y,
+        // The tick at zero is a sum of steps, and within this of it.
+        rounding: f64,
     ) -> Drawn {
         let mut chart = ChartBuilder::on(area)
             .caption(&self.title, TITLE)
@@ -165,7 +167,9 @@ impl Curves {
             .y_labels(8)
             .light_line_style(TRANSPARENT)
             .bold_line_style(BLACK.mix(0.1));
-        mesh.x_label_formatter(&|x| short(*x)).y_label_formatter(&|y| short(*y)).draw()?;
+        mesh.x_label_formatter(&|x| short(*x))
+            .y_label_formatter(&|y| short(if y.abs() < rounding { 0.0 } else { *y }))
+            .draw()?;
         for (index, (label, points)) in self.lines.iter().enumerate() {
             // Once the colours run out, they come round again with thinner, paler lines.
             let lap = (index / COLOURS.len()) as u32;

@@ -50,9 +50,8 @@ pub fn complete<T: Real>(settings: &mut SolverSettings, objective: &mut Objectiv
     let is_linear = objective.data.model.is_linear();
     let is_smooth = loss.smooth && objective.penalty.non_smooth().is_none();
     // A learned regulariser costs more than all the data do, so small steps on subsets are a waste.
-    let is_learned = objective.penalty.learned().next().is_some();
+    let is_learned = objective.penalty.has_learned_term();
     let method = *settings.method.get_or_insert_with(|| match settings.gradient {
-        _ if settings.weights.is_some() => Method::Network,
         Some(Gradient::Full | Gradient::GrowingBatch) if is_smooth => Method::Lbfgs,
         Some(Gradient::Full) if !loss.smooth => Method::Pdhg,
         Some(Gradient::Sgd) => Method::Ista,

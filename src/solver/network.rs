@@ -3,7 +3,7 @@
 use super::{Context, Progress, Solver, SolverSettings};
 use crate::error::Error;
 use crate::field::{Field, Ledger, State};
-use crate::network::{Operator, Trained, level};
+use crate::network::{Card, Operator, Trained, levels};
 use crate::objective::{Bounds, DataTerm, Objective};
 use crate::regulariser::learned::add_slice;
 use crate::timing::{Phase, time};
@@ -40,13 +40,17 @@ impl<T: Real> Network<T> {
             card.start.is_none() || card.start == config.word("solution.initial"),
             at "solution.initial", "this {name} was trained to start from {}", card.start.as_deref().unwrap_or_default()
         );
+        let own = Card::start_keys(config, objective.data.loss.traits().name);
+        for (key, value) in card.start_keys.iter().filter(|_| card.start.is_some()) {
+            require!(own.get(key) == Some(value), at key, "this {name} was trained on starts that were made with {value}");
+        }
         let DataTerm { model, data, .. } = &mut objective.data;
         let signature = Operator::new(model, data, &context.description.data_shape, 1.0)
             .map_err(|error| error.at(KEY))?
             .signature();
         let unsuited = |cause: Error| Error::input(format!("this {name} does not suit the problem: {cause}")).at(KEY);
         signature.check(&card.signature).map_err(unsuited)?;
-        card.check_level(level(model, data)?, "solver")?;
+        card.check_level(levels(model, data)?.solution, "solver")?;
         let bounds = std::mem::take(&mut objective.penalty.bounds);
         Ok(Self { trained, bounds, data_shape: context.description.data_shape.clone(), gain: signature.gain, x })
     }

@@ -83,6 +83,9 @@ pub struct SolverSettings {
 
 impl SolverSettings {
     pub fn read(config: &Config) -> Result<Self> {
+        if config.has("solver.weights") {
+            config.default("solver.method", Method::Network);
+        }
         let settings: Self = config.read("solver")?;
         let Self { step, step_scale, decay, damping, snapshot_every, balance, .. } = settings;
         let numbers = [

@@ -149,7 +149,7 @@ pub fn penalty_lipschitz<T: Real>(
         return Ok(0.0);
     }
     // A learned regulariser is steepest where the picture is flat, as it may become after a noisy start.
-    let flat = objective.penalty.learned().next().map(|_| x.zeros_like());
+    let flat = objective.penalty.has_learned_term().then(|| x.zeros_like());
     std::iter::once(x).chain(&flat).try_fold(0.0, |most: f64, x| {
         let largest = largest_eigenvalue(x, metric, |direction, out| {
             out.fill(0.0);

@@ -3,7 +3,6 @@
 use super::step_rule::Rule;
 use super::{Method, SolverSettings};
 use crate::estimator::{Gradient, Sampling};
-use crate::network::level;
 use crate::objective::Objective;
 use crate::regulariser::Regulariser;
 use crate::{Real, Result, refuse, require};
@@ -44,7 +43,7 @@ pub fn check<T: Real>(
         return Ok(());
     }
     check_data_term(method, objective)?;
-    check_levels(objective)?;
+    objective.suit_learned_terms()?;
     check_penalty(method, objective)
 }
 
@@ -124,16 +123,6 @@ fn check_data_term<T: Real>(method: Method, objective: &mut Objective<T>) -> Res
             refuse!(at METHOD, "{name} needs a loss of bounded curvature, and {} has none; use spdhg", loss.name)
         }
         _ => {}
-    }
-    Ok(())
-}
-
-/// Refuses a learned regulariser whose images were far brighter or darker than the solution is.
-fn check_levels<T: Real>(Objective { data: term, penalty }: &mut Objective<T>) -> Result<()> {
-    for (index, card) in penalty.learned() {
-        if term.model.is_linear() {
-            card.check_level(level(&mut term.model, &term.data)?, &format!("regulariser.{index}"))?;
-        }
     }
     Ok(())
 }

@@ -2,8 +2,9 @@
 
 use super::lessons::picture;
 use super::scanner::Scanner;
+use crate::config::Config;
 use crate::field::Field;
-use crate::network::{Card, Input, Operator, Projection, Tensor, level};
+use crate::network::{Card, Input, Operator, Projection, Tensor, levels};
 use crate::regulariser::learned::add_slice;
 use crate::{Result, require};
 
@@ -14,12 +15,13 @@ const NOISELESS: f64 = 2e-3;
 
 /// `scan(scanner, index)` simulates a training image, and returns it.
 pub fn calibrate(
-    problem: String,
+    config: &Config,
     scanner: &mut Scanner,
     scan: impl Fn(&mut Scanner, u64) -> Result<Field<f32>>,
 ) -> Result<Card> {
-    let start = scanner.start.clone();
+    let (problem, start) = (config.word("problem.kind").unwrap_or_default(), scanner.start.clone());
     let mut card = Card { problem, start, intensity: 1.0, levels: [f64::INFINITY, 0.0], ..Card::default() };
+    card.start_keys = Card::start_keys(config, scanner.objective.data.loss.traits().name);
     card.signature = scanner.operator(1.0)?.signature();
     require!(card.signature.gain > 0.0, at "problem", "the data do not see the middle of the picture");
     [card.sizes.norm_squared, card.sizes.pulled] = gains(&mut scanner.operator(card.signature.gain)?);
@@ -43,9 +45,10 @@ pub fn calibrate(
         let error = start.plus(-1.0, &clean).root_mean_square();
         let measured = [truth.max_modulus(), data, residual, error, at_truth?, at_start?];
         means.iter_mut().zip(measured).for_each(|(mean, value)| *mean += value / IMAGES as f64);
-        let level = level(&mut term.model, &term.data)?;
+        let measured = levels(&mut term.model, &term.data)?;
+        card.response = measured.response;
         if truth.max_modulus() > 0.0 {
-            card.levels = [card.levels[0].min(level), card.levels[1].max(level)];
+            card.levels = [card.levels[0].min(measured.solution), card.levels[1].max(measured.solution)];
         }
     }
     let [peak, data, residual, error, at_truth, at_start] = means;

@@ -65,7 +65,7 @@ impl Images {
             (Some(spec), _) => Self::open(config, "train.validation", spec)?,
             (None, count) => {
                 require!(count != 1, at "train.images", "holds one image, so none can be held out; add more, or name train.validation");
-                Self(training.0.split_off(count - count.div_ceil(10).min(settings.validation_count)))
+                Self(training.0.split_off(count - count.div_ceil(10)))
             }
         };
         Ok([training, validation])

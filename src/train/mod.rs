@@ -25,6 +25,7 @@ use self::adam::Adam;
 use self::images::Images;
 use self::scanner::Scanner;
 use crate::config::Config;
+use crate::error::Blame;
 use crate::formats::Array;
 use crate::job::{Settings, StopSettings};
 use crate::network::{Architecture, Network, Trained};
@@ -85,6 +86,7 @@ impl Trainer {
                 sets.shape().get(1..) == Some(shape) && sets.components() == layout.components,
                 at "train.data", "{} has shape {:?}, but must hold sets like the problem's data, which are {shape:?}", sets.name, sets.shape()
             );
+            (0..sets.shape()[0]).try_for_each(|index| sets.read_plane::<f32>(index).map(drop)).at("train.data")?;
         }
 
         let TrainSettings { model, ridge, critic, network, .. } = settings.clone();
@@ -98,12 +100,11 @@ impl Trainer {
             at "train", "needs about {:.1} GB on this node, which has less; use a smaller solution.shape or network, or fewer ranks a node", needed / 1e9
         );
 
-        let card =
-            calibration::calibrate(config.word("problem.kind").unwrap_or_default(), &mut scanner, |scanner, index| {
-                let random = &mut generator(seed, "calibration", index);
-                let mut truth = training.draw(&grid, settings.augment, random)?;
-                scanner.scan(&mut truth, random.random()).map(|()| truth)
-            })?;
+        let card = calibration::calibrate(config, &mut scanner, |scanner, index| {
+            let random = &mut generator(seed, "calibration", index);
+            let mut truth = training.draw(&grid, settings.augment, random)?;
+            scanner.scan(&mut truth, random.random()).map(|()| truth)
+        })?;
         let (adam, is_regulariser) = (Adam::new(network.count()), network.energy().is_some());
         let trained = Rc::new(RefCell::new(Trained { network, card }));
         if is_regulariser {
@@ -122,6 +123,16 @@ impl Trainer {
             seed,
             comm: comm.clone(),
         })
+    }
+
+    /// What the log says of the training.
+    pub fn plan(&self) -> Vec<String> {
+        let images = self.training.count().map_or("random ellipses".into(), |count| format!("{count} images"));
+        let (settings, parameters) = (&self.settings, self.trained.borrow().network.count());
+        let (model, steps, batch) = (settings.model.name(), settings.step_count(), settings.batch);
+        let line =
+            format!("training {model} with {parameters} parameters on {images}, for {steps} steps of {batch} images");
+        [&self.scanner.description.summary[..], &[line]].concat()
     }
 
     /// The next batch's mean losses (the model's, and for UAR its critic's), and their gradient in

@@ -16,7 +16,7 @@ use crate::network::{Family, Trained};
 use crate::parallel::Comm;
 use crate::physics::Plain;
 use crate::timing::{Phase, time};
-use crate::{Error, Result};
+use crate::{Error, Result, require};
 
 /// Rows of the history, and how many of them lie between validations.
 const ROWS: usize = 20;
@@ -39,6 +39,7 @@ fn open(config: &Config, comm: &Comm, options: Options, observer: &mut dyn Obser
     let settings = super::job_settings(config)?;
     let output = Output::claim(config, &settings.output, ".train.h5", comm)?;
     let weights = weights_path(&output.path);
+    require!(weights != output.path, at "output.file", "names the HDF5 file, and the weights go beside it; end it in .h5");
     let trainer = time(Phase::Setup, || Trainer::new(config, comm))?;
     output.check::<f32>(config, &Plain, false, comm)?;
     let mut identity = Identity::of(config, "train");
@@ -87,6 +88,9 @@ fn open(config: &Config, comm: &Comm, options: Options, observer: &mut dyn Obser
     let reason = if was_finished { StopReason::Passes } else { session.advance(&settings, options)? };
     if reason == StopReason::Passes {
         comm.on_root(|| {
+            if was_finished && weights.exists() {
+                return Ok(());
+            }
             let partial = weights.with_extension("safetensors.partial");
             std::fs::write(&partial, session.trainer.trained.borrow().to_bytes()?).writing(&weights)?;
             std::fs::rename(&partial, &weights).writing(&weights)
@@ -118,16 +122,8 @@ struct Session<'a> {
 
 impl Session<'_> {
     fn describe(&self) {
-        let Trainer { settings, trained, scanner, training, comm, .. } = &self.trainer;
-        scanner.description.summary.iter().for_each(|line| tracing::info!("{line}"));
-        tracing::info!(
-            "training {} with {} parameters on {}, for {} steps of {} images",
-            settings.model.name(),
-            trained.borrow().network.count(),
-            training.count().map_or("random ellipses".into(), |count| format!("{count} images")),
-            settings.step_count(),
-            settings.batch
-        );
+        let Trainer { settings, comm, .. } = &self.trainer;
+        self.trainer.plan().iter().for_each(|line| tracing::info!("{line}"));
         if comm.size() > settings.batch {
             tracing::warn!(
                 "warning: {} ranks are idle; set train.batch to a multiple of {}",
@@ -217,7 +213,7 @@ impl Session<'_> {
         let (group, trainer) = (file.group("checkpoint")?, &mut self.trainer);
         *trainer.trained.borrow_mut() = Trained::from_bytes(&group.dataset("weights")?.read_raw()?)?;
         let (mut moments, count) = (group.dataset("moments")?.read_raw()?, trainer.trained.borrow().network.count());
-        crate::require!(moments.len() == 2 * count, "its optimiser's state does not fit its weights");
+        require!(moments.len() == 2 * count, "its optimiser's state does not fit its weights");
         let squares = moments.split_off(count);
         trainer.adam.moments = [moments, squares];
         self.losses.iter_mut().zip(group.dataset("losses")?.read_raw()?).for_each(|(sum, saved)| *sum = saved);

@@ -189,3 +189,26 @@ fn inputs_that_do_not_belong_together_are_refused() {
         );
     }
 }
+
+#[test]
+fn a_key_that_is_numbered_for_the_only_head_is_read() {
+    let folder = Folder::default();
+    let text = std::fs::read_to_string(fixture("spect.hs")).unwrap();
+    let kept = text.lines().filter(|line| !line.contains("direction of rotation") && !line.contains("END OF"));
+    folder.write("edited.hs", kept.collect::<Vec<_>>().join("\n") + "\ndirection of rotation [1] := CCW");
+    let geometry = Geometry::read(&Header::read(&folder.path("edited.hs")).unwrap());
+    assert!(matches!(geometry, Ok(Geometry::Spect(camera)) if !camera.clockwise));
+}
+
+#[test]
+fn an_image_keeps_its_voxel_size_in_any_format_and_no_export_replaces_its_samples() {
+    let folder = job("pet");
+    let run = format!("run job.toml --restart problem.data={} solver.method=osem stop.passes=1", fixture("pet.hs"));
+    folder.succeed(1, &format!("{run} solution.spacing=7 output.file=first.h5 output.export=['x.nii','x.hv']"));
+    for image in ["x.nii", "first.h5"] {
+        folder.succeed(1, &format!("{run} solution.initial={image}"));
+        assert_eq!(folder.open("job.result.h5").setting("solution.spacing")[2].as_float(), Some(7.0), "{image}");
+    }
+    std::fs::rename(folder.path("x.hv"), folder.path("renamed.hv")).unwrap();
+    folder.refuse(1, &format!("{run} solution.initial=renamed.hv output.export=['x.hv']"), &["x.v is an input"]);
+}

@@ -68,6 +68,8 @@ fn every_suitable_solver_finds_the_same_minimum_of_a_convex_regulariser() {
     // Data in other units need only `scale`, and a volume is its slices.
     let brighter = solve(1, "simulate.truth_scale=1000 regulariser.0.scale=1000").solution();
     assert!(relative_error(&brighter.iter().map(|value| value / 1000.0).collect::<Vec<_>>(), &best) < 0.002);
+    let finer = solve(1, "solution.spacing=0.1 problem.pixel_size=0.1").solution();
+    assert!(relative_error(&finer, &best) < 0.002);
     folder.write_array("two.npy", &[2, 27, 27], best.repeat(2));
     folder.write_array("one.npy", &[27, 27], best);
     let slice = solve(1, "simulate.noise=0 simulate.truth=one.npy").solution();
@@ -90,6 +92,14 @@ fn denoising_and_mri_need_nothing_of_their_own() {
             folder.succeed(1, &format!("train job.toml --overwrite {problem} train.model={model} train.steps={steps} train.learning_rate=0.005"));
             let learned = psnr(&folder, &format!("{problem} {usage}"));
             assert!(learned > baseline + 0.5, "{problem}: {model} gives {learned} dB against {baseline}");
+            for &ranks in rank_counts(&[2]) {
+                let shared = folder
+                    .succeed(ranks, &format!("run job.toml --restart simulate.truth=unseen.npy {problem} {usage}"));
+                assert!(
+                    !shared.stderr.contains("warning")
+                        && (folder.open("job.result.h5").last("psnr") - learned).abs() < 0.1
+                );
+            }
         }
     }
 }
@@ -147,6 +157,7 @@ fn images_and_unpaired_data_come_from_files() {
                 .contains("on 2 images")
         );
     }
+    folder.refuse(1, "check job.toml train.images=missing.npy", &["train.images", "does not exist"]);
     folder.write("nan.f32", [vec![0; 4 * 1457], f32::NAN.to_le_bytes().to_vec()].concat());
     folder.write_array("zero.npy", &[2, 27, 27], vec![0.0; 1458]);
     for (change, phrase) in [
@@ -157,6 +168,7 @@ fn images_and_unpaired_data_come_from_files() {
         ("train.images=zero.npy", "all zero"),
         ("train.data=images/b.npy", "sets like the problem's data"),
         ("train.data=sets.npy train.model=lpd", "learns from pairs"),
+        ("output.file=w.safetensors", "end it in .h5"),
         ("train.critic.kernel=4", "3, 5 or 7"),
         ("train.model=unet train.network.width=1024 train.network.levels=8", "past the limit"),
         ("solution.shape=[4,27,27]", "2D"),
@@ -177,6 +189,7 @@ fn weights_that_do_not_suit_the_problem_are_refused() {
         ("problem.angles_deg={start=0,step=5,count=36}", "data for each unknown"),
         ("problem={kind=\"denoise\"}", "trained for a ct problem"),
         ("simulate.truth_scale=100", "solver.scale"),
+        ("problem.filter=hann", "made with shepp-logan"),
         ("solution.initial=0", "start from fbp"),
         ("regulariser.0.kind=tv regulariser.0.weight=1", "takes no regulariser"),
     ] {

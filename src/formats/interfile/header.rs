@@ -55,7 +55,9 @@ impl Header {
     /// The value of a key, unless it is absent or empty.
     pub fn text(&self, key: &str) -> Result<Option<&str>> {
         let wanted = standard(key);
-        let mut values = self.entries.iter().filter(|(key, value)| *key == wanted && !value.is_empty());
+        // Some writers number a key by its head or its frame, even if there is only one.
+        let is_wanted = |key: &str| key == wanted || key.strip_suffix("[1]") == Some(&wanted);
+        let mut values = self.entries.iter().filter(|(key, value)| is_wanted(key) && !value.is_empty());
         let first = values.next().map(|(_, value)| value.as_str());
         let standard_first = first.map(standard);
         match values.find(|(_, value)| Some(standard(value)) != standard_first) {

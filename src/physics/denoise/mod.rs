@@ -156,7 +156,10 @@ fn build_in<T: Real>(setup: &Setup<'_>, settings: &Settings) -> Result<Problem<T
         comm.agree(settings.blur.as_ref().map(|spec| blur(config, spec, &grid)).transpose().at("problem.blur"))?;
 
     let most_slabs = if blur.is_some() { 1 } else { shape[0] };
-    let split_for = move |ranks: usize| if (2..=most_slabs).contains(&ranks) { Split::Slab } else { Split::Data };
+    // What was learned needs whole pictures.
+    let is_learned = config.has("solver.weights") || config.regulariser_kinds().iter().any(|kind| kind == "learned");
+    let most_by_default = if is_learned && shape.len() < 3 { 1 } else { most_slabs };
+    let split_for = move |ranks: usize| if (2..=most_by_default).contains(&ranks) { Split::Slab } else { Split::Data };
     grid.split = setup.split.unwrap_or(split_for(comm.size()));
     require!(grid.split == Split::Data || comm.size() <= most_slabs, at "parallel.split", "slabs need no blur, and no fewer planes than ranks");
     // A short signal is one block, unless subsets are to share it.

@@ -1,5 +1,6 @@
 //! The solution's grid, and the images that are read beside it.
 
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::volume::nominal_first;
@@ -48,10 +49,17 @@ fn image(config: &Config, key: &str) -> Result<Option<Array>> {
     Ok(Some(array))
 }
 
-/// The grid that an Interfile image's header gives it.
-fn stated_extent(array: &Array) -> Result<Option<Extent>> {
-    let (Some(path), Some(spacing)) = (array.files.iter().find(|path| extension(path) == "hv"), &array.spacing) else {
-        return Ok(None);
+/// The Interfile header that an image came through, which alone says where it lies.
+fn header(array: &Array) -> Option<&PathBuf> {
+    array.files.iter().find(|path| extension(path) == "hv")
+}
+
+/// The grid that an image's file gives it. One that gives only the spacing has the `usual_offset`.
+fn stated_extent(array: &Array, usual_offset: [f64; 3]) -> Result<Option<Extent>> {
+    let Some(spacing) = &array.spacing else { return Ok(None) };
+    let Some(path) = header(array) else {
+        let (shape, spacing) = (three(array.shape(), 1).to_vec(), three(spacing, spacing[0]).to_vec());
+        return Ok(Some(Extent { shape, spacing, offset: usual_offset }));
     };
     let (first, nominal) = (first_voxel_mm(path)?, nominal_first(three(array.shape(), 1), three(spacing, 1.0)));
     // Headers round their numbers, so a shift of a hundredth of a voxel is none.
@@ -69,13 +77,19 @@ impl Placement {
         let mut images = Vec::new();
         for key in ["solution.initial", "simulate.truth", "solution.reference", ATTENUATION] {
             if let Some(array) = if key == "simulate.truth" && !setup.simulating { None } else { image(config, key)? } {
-                images.push((key, array.shape().to_vec(), stated_extent(&array).at(key)?));
+                images.push((key, array));
             }
         }
         let simulated = scan.simulated.as_ref().map(|simulated| simulated.extent.clone());
-        let mut shape = given.shape.clone().or(images.first().map(|(_, shape, _)| shape.clone()));
+        let mut shape = given.shape.clone().or(images.first().map(|(_, array)| array.shape().to_vec()));
         let is_usable = |extent: &Extent| shape.as_ref().is_none_or(|shape| three(shape, 1) == three(&extent.shape, 1));
-        let stated = images.iter().filter_map(|(.., extent)| extent.clone()).chain(simulated).find(is_usable);
+        let stated = |is_placed: bool| {
+            let images = images.iter().filter(|(_, array)| header(array).is_some() == is_placed);
+            images
+                .filter_map(|(key, array)| stated_extent(array, [0.0; 3]).at(key).transpose())
+                .collect::<Result<Vec<_>>>()
+        };
+        let stated = stated(true)?.into_iter().chain(simulated).chain(stated(false)?).find(is_usable);
         let model = stated.unwrap_or(scanner.clone());
         let axes = shape.as_ref().unwrap_or(&model.shape).len();
         require!(matches!(axes, 2 | 3), at "solution.shape", "must be (z, y, x), or (y, x) for one sinogram");
@@ -105,8 +119,8 @@ impl Placement {
             volume = volume.within_cylinder();
         }
         let placement = Self { grid, volume, offset, modality };
-        for (key, _, extent) in images.iter().filter(|(key, ..)| *key != ATTENUATION || modality == Modality::Spect) {
-            extent.iter().try_for_each(|extent| placement.ensure_same(extent).at(key))?;
+        for (key, array) in images.iter().filter(|(key, ..)| *key != ATTENUATION || modality == Modality::Spect) {
+            stated_extent(array, offset)?.iter().try_for_each(|extent| placement.ensure_same(extent).at(key))?;
         }
         Ok(placement)
     }
@@ -157,7 +171,7 @@ impl Placement {
             let densities = phantom::density(spec.word().unwrap_or("a number"), volume.shape).at(ATTENUATION)?;
             return Ok(Some((densities.into_iter().map(|density| water * density).collect(), volume)));
         };
-        match stated_extent(&array)? {
+        match stated_extent(&array, self.offset)? {
             Some(Extent { shape, spacing, offset }) => {
                 let own = Volume::new(self.modality, three(&shape, 1), three(&spacing, 1.0), offset);
                 volume = Volume { is_flat: volume.is_flat && shape[0] == 1, ..own };
