@@ -84,9 +84,11 @@ impl Experiment {
         means
     }
 
-    /// The best of some overrides on the validation images, and its place among them.
-    fn best(&self, choices: impl Iterator<Item = String>) -> (usize, String) {
-        let scored = choices.enumerate().map(|(index, choice)| (self.score(false, &[&choice])[0], (index, choice)));
+    /// The best of some overrides on the validation images, after the runs `before`, and its place among them.
+    fn best(&self, before: &[&str], choices: impl Iterator<Item = String>) -> (usize, String) {
+        let scored = choices
+            .enumerate()
+            .map(|(index, choice)| (self.score(false, &[before, &[&choice]].concat())[0], (index, choice)));
         scored.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap().1
     }
 
@@ -103,8 +105,8 @@ impl Experiment {
         self.row("fbp", &["solver.method=fbp"], 0, 0.0);
         self.row("fbp-hann", &["solver.method=fbp problem.filter=hann"], 0, 0.0);
         let tv = |step: i32| format!("regulariser.0.kind=tv regulariser.0.weight={}", 0.05 * 1.3f64.powi(step));
-        let (place, tv) = self.best((0..20).map(tv));
-        assert!((1..19).contains(&place), "TV's best weight is at the end of the range");
+        let (place, tv) = self.best(&[], (-12..20).map(tv));
+        assert!((1..31).contains(&place), "TV's best weight is at the end of the range");
         self.row("tv", &[&tv], 1, 0.0);
 
         let mut best_generator = (f64::MIN, "", 0, 0.0);
@@ -123,7 +125,9 @@ impl Experiment {
             }
         }
         if let (_, model, parameters @ 1.., seconds) = best_generator {
-            let refine = format!("{} solution.initial=last.h5", regulariser(model));
+            // The critic knows only what lies near the generator's output, so refinement stops early.
+            let refine = |passes| format!("{} solution.initial=last.h5 stop.passes={passes}", regulariser(model));
+            let (_, refine) = self.best(&[&network(model)], [3, 6, 12, 25, 50, 200].map(refine).into_iter());
             self.row(&format!("{model}-refined"), &[&network(model), &refine], parameters, seconds);
         }
     }

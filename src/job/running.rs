@@ -5,13 +5,12 @@ use std::time::Instant;
 use super::identity::Identity;
 use super::output::{self, Output, Replace};
 use super::result_file::{Times, write_solution};
-use super::settings::Interval;
 use super::stream::Stream;
-use super::{Job, Observer, Options, Outcome, Settings, StopReason};
+use super::{Clock, Job, Observer, Options, Outcome, StopReason};
 use crate::error::InFile;
 use crate::field::Ledger;
 use crate::formats::h5;
-use crate::parallel::{Comm, queue};
+use crate::parallel::Comm;
 use crate::timing::{Phase, time};
 use crate::{Error, Real, Result};
 
@@ -26,9 +25,9 @@ pub struct Run<'a, T> {
     output: &'a Output,
     identity: &'a Identity,
     observer: &'a mut dyn Observer,
-    started: Instant,
+    clock: Clock,
     replace: Replace,
-    /// When this run's own seconds began, which in a sweep is later than `started`.
+    /// When this run's own seconds began, which in a sweep is later than the clock did.
     began: Instant,
     /// Seconds in earlier invocations.
     seconds_before: f64,
@@ -36,9 +35,6 @@ pub struct Run<'a, T> {
     stream: Option<Stream>,
     /// Whether the output holds a checkpoint of this run.
     is_saved: bool,
-    /// The longest that a turn of the loop, and a checkpoint, can be expected to take.
-    turn_seconds: f64,
-    save_seconds: f64,
 }
 
 impl<'a, T: Real> Run<'a, T> {
@@ -59,15 +55,13 @@ impl<'a, T: Real> Run<'a, T> {
             output,
             identity,
             observer,
-            started: options.started,
+            clock: Clock::new(options.started, 0.0, save_seconds),
             replace: options.replace,
             began,
             seconds_before: 0.0,
             times,
             stream: None,
             is_saved: false,
-            turn_seconds: 0.0,
-            save_seconds,
         }
     }
 
@@ -108,16 +102,19 @@ impl<'a, T: Real> Run<'a, T> {
     }
 
     fn advance(&mut self) -> Result<StopReason> {
-        let mut timer = (Instant::now(), self.job.passes());
+        let began = Instant::now();
+        self.clock.restart(self.job.passes());
         if self.job.history().rows() == 0 {
             self.record(true)?;
-            self.turn_seconds = 4.0 * timer.0.elapsed().as_secs_f64();
+            self.clock.turn_seconds = 4.0 * began.elapsed().as_secs_f64();
         }
-        for turn in 0.. {
+        loop {
             if let Some(reason) = self.job.finished() {
                 return Ok(reason);
             }
-            if let Some(reason) = self.interruption(timer, turn) {
+            if let Some(reason) =
+                self.clock.interruption(&self.job.settings, self.job.passes(), self.observer, self.comm)
+            {
                 self.describe_solution()?;
                 if reason != StopReason::Running || !self.is_finite() {
                     return Ok(reason);
@@ -127,7 +124,7 @@ impl<'a, T: Real> Run<'a, T> {
                 } else {
                     self.save(reason)?;
                 }
-                timer = (Instant::now(), self.job.passes());
+                self.clock.restart(self.job.passes());
             }
             let (began, passes_before) = (Instant::now(), self.job.passes());
             if !self.job.step()? {
@@ -138,30 +135,9 @@ impl<'a, T: Real> Run<'a, T> {
                 self.record(true)?;
             }
             self.save_iterate(passes_before)?;
-            self.turn_seconds = self.turn_seconds.max(began.elapsed().as_secs_f64());
+            self.clock.turned(began);
         }
         Ok(StopReason::LineSearch)
-    }
-
-    /// Whether any rank wants to stop, or with `Running` to checkpoint. Each invocation gets one
-    /// step before the clock can stop it, so that a job that requeues itself moves on. Collective.
-    fn interruption(&mut self, (saved_at, saved_passes): (Instant, f64), turn: usize) -> Option<StopReason> {
-        let Settings { stop, output, .. } = &self.job.settings;
-        let own_left = stop.wall_time.map(|limit| limit.0.as_secs_f64() - self.started.elapsed().as_secs_f64());
-        let needed = 2.0 * (self.turn_seconds + self.save_seconds);
-        let is_checkpoint_due = match output.checkpoint_every {
-            Interval::Time(interval) => saved_at.elapsed() >= interval.0,
-            Interval::Passes(passes) => self.job.passes() >= saved_passes + passes - 1e-6,
-        };
-        let wishes = [
-            self.observer.interrupts(),
-            turn > 0 && own_left.into_iter().chain(queue::seconds_left()).any(|left| left <= needed),
-            turn > 0 && is_checkpoint_due,
-        ];
-        let first = wishes.iter().position(|&wish| wish).unwrap_or(wishes.len());
-        [StopReason::Signal, StopReason::WallTime, StopReason::Running]
-            .get(self.comm.gather_all(first).into_iter().min()?)
-            .copied()
     }
 
     fn record(&mut self, stays: bool) -> Result<()> {
@@ -195,7 +171,7 @@ impl<'a, T: Real> Run<'a, T> {
         time(Phase::Checkpoint, || {
             self.output.replace(self.comm, |file| self.job.write(file, self.identity, reason, &mut self.times))
         })?;
-        (self.is_saved, self.save_seconds) = (true, began.elapsed().as_secs_f64());
+        (self.is_saved, self.clock.save_seconds) = (true, began.elapsed().as_secs_f64());
         Ok(())
     }
 
