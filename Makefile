@@ -50,9 +50,9 @@ lint: setup $(TOOLS)/ready
 	"$(TOOLS)/bin/mypy" benches scripts tests
 	shellcheck -x scripts/*.sh scripts/cluster/*.sh fuzz/run.sh jobs/* .ci/run tests/manual/*.sh tests/manual/bin/*
 
-# The peers are Python programs: see docs/benchmarks.md. BENCH=ct runs one benchmark.
+# Rewrites the tables of docs/benchmarks.md, which names the peers. BENCH=ct does one.
 bench: setup
-	$(CARGO) bench --locked $(if $(BENCH),--bench $(BENCH))
+	CARGO="$(CARGO)" python3 scripts/bench.py $(BENCH)
 
 # Trains every model and prints the tables of docs/learning.md.
 learning: setup

@@ -17,6 +17,8 @@ pub const FIRST_GUESS: f64 = 1e-2;
 const LEAST_PASSES: f64 = 20.0;
 /// The size of the change of each datum that measures the degrees of freedom, in deviations of the noise.
 const PROBE: f64 = 0.1;
+/// With fewer degrees of freedom than this left in the residual, one probe cannot count them.
+const FEWEST_UNFOLLOWED: f64 = 200.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -71,9 +73,8 @@ impl<T: Real> Job<T> {
         let (terms, blank) = (std::mem::take(&mut self.automatic.terms), self.blank());
         let AutoWeightSettings { rule, tolerance, .. } = self.settings.auto_weight;
         // A pixel that is held out is filled in from its neighbours, which smooths by itself and so favours light weights.
-        let data = &mut self.objective.data;
-        let is_denoising = data.model.physics().linear().is_some_and(|operator| operator.is_identity());
-        let suits_gcv = is_denoising && data.loss.traits().quadratic && self.automatic.noise > 0.0;
+        let suits_gcv =
+            self.is_denoising() && self.objective.data.loss.traits().quadratic && self.automatic.noise > 0.0;
         let rule = rule.unwrap_or(if suits_gcv { Rule::Gcv } else { Rule::HeldOut });
         self.config.record("auto_weight.rule", rule);
         for &term in &terms {
@@ -94,6 +95,10 @@ impl<T: Real> Job<T> {
         }
         self.rewind(&blank);
         Ok(())
+    }
+
+    fn is_denoising(&mut self) -> bool {
+        self.objective.data.model.physics().linear().is_some_and(|operator| operator.is_identity())
     }
 
     /// Scales the weights of `terms` together, to the position that `search` finds on the curve of `judge`.
@@ -171,6 +176,14 @@ impl<T: Real> Job<T> {
         };
         drop(observed);
         self.discard_start();
+        // Among light weights the score is mostly the probe's own noise, with false dips, so the search
+        // comes from the heavy side. A denoising weight of the noise's size is there, or near the best.
+        if self.is_denoising() {
+            for &term in terms {
+                self.set_weight(term, self.objective.penalty.terms[term].weight.max(size / PROBE));
+            }
+        }
+        let least_unfollowed = (FEWEST_UNFOLLOWED / layout.global_len() as f64).clamp(0.02, 0.3);
         self.minimise(terms, &mut |job| {
             let (mut steps, mut square, mut responses) = (None, 0.0, [0.0; 2]);
             for response in &mut responses {
@@ -188,7 +201,7 @@ impl<T: Real> Job<T> {
             let unfollowed = 1.0 - (responses[1] - responses[0]) / along_probe(&probe);
             // Near a perfect fit the ratio is all rounding, so there the curve only points to heavier weights.
             let weight = job.objective.penalty.terms[terms[0]].weight;
-            Ok(if unfollowed > 0.02 { square / unfollowed.powi(2) } else { 1e100 / weight })
+            Ok(if unfollowed > least_unfollowed { square / unfollowed.powi(2) } else { 1e100 / weight })
         })
     }
 

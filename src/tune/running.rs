@@ -55,6 +55,7 @@ impl Run<'_, '_> {
         }
         let (mut saved, mut logged, mut save_time) =
             ((began, self.study.trials.len()), began, Duration::from_millis(100));
+        let earlier = self.study.trials.len();
         let reason = loop {
             if let Some(reason) = self.finished() {
                 break reason;
@@ -94,7 +95,13 @@ impl Run<'_, '_> {
             let end = own_end.into_iter().chain(queue_left.and_then(|left| Instant::now().checked_add(left))).min();
             self.study.watch.deadline = end.map(|end| end.checked_sub(2 * save_time).unwrap_or(began));
         };
-        self.save(reason).map(|()| reason)
+        self.save(reason)?;
+        if reason.exit_status() == 75 && queue::is_requeued() && self.study.trials.len() == earlier {
+            return Err(Error::run(
+                "no trial ended in this requeued job, so one does not fit in its time limit; raise that",
+            ));
+        }
+        Ok(reason)
     }
 
     fn log(&self, index: usize) {

@@ -82,3 +82,18 @@ fn several_weights_and_a_classifier_can_be_automatic() {
     assert!(loss("auto") < 0.9 * loss("0.1").min(loss("1000")));
     folder.refuse(1, "run job.toml --restart auto_weight.held_out=1", &["auto_weight.held_out"]);
 }
+
+#[test]
+fn the_probes_noise_on_few_data_does_not_trap_it_among_light_weights() {
+    let folder = job("problem.kind = 'denoise'");
+    for case in [
+        "simulate={truth='box',noise=0.2} solution.shape=[256]",
+        "simulate={truth='shepp-logan',noise=0.3} solution.shape=[32,32]",
+    ] {
+        for seed in 0..6 {
+            let case = format!("{case} seed={seed}");
+            let (automatic, best) = (folder.solve(1, &case).last("psnr"), tune(&folder, 1, &case).score());
+            assert!(automatic > best - 1.5, "{case}: {automatic} dB against {best}");
+        }
+    }
+}

@@ -57,7 +57,8 @@ fn offset(header: &Header) -> Result<u64> {
 }
 
 fn scale(header: &Header) -> Result<f64> {
-    let key = "image scaling factor";
+    let numbered = "image scaling factor [1]";
+    let key = if header.text(numbered)?.is_some() { numbered } else { "image scaling factor" };
     let factors = header.list::<f64>(key)?.unwrap_or(vec![1.0]);
     header.ensure(factors.iter().all(|&factor| factor == factors[0]), key, "must be the same for every plane")?;
     // Some programs give the scale as the units, and STIR then repeats it there. Others name a unit.

@@ -154,8 +154,8 @@ impl<'a> Preparer<'a> {
             pattern.as_ref().is_none_or(|kept| kept[point as usize])
                 && self.mask.as_ref().is_none_or(|mask| mask[point as usize] > 0.0)
         };
-        let mut squares = vec![0.0; self.shape.iter().product()];
-        if !self.setup.simulating && 10 * indices.len() < 7 * squares.len() {
+        let (mut squares, total) = (vec![0.0; self.shape.iter().product()], indices.len());
+        if !self.setup.simulating && 10 * total < 7 * squares.len() {
             tracing::warn!(
                 "warning: k-space is only {} % full, so the reference is itself aliased",
                 100 * indices.len() / squares.len()
@@ -171,6 +171,12 @@ impl<'a> Preparer<'a> {
         }
         samples.sites = Sites::Grid(indices.iter().copied().filter(|&point| keeps(point)).collect());
         require!(samples.sites.count() > 0, at "problem.mask", "keeps none of the samples");
+        if index == 0 && !self.setup.simulating {
+            tracing::info!(
+                "keeping {} of the {total} samples, as problem.undersample or problem.mask asks",
+                samples.sites.count()
+            );
+        }
         Ok(Some(squares.into_iter().map(|square| square.sqrt() as f32).collect()))
     }
 
