@@ -167,8 +167,8 @@ fn chest_slices(path: &Path) -> [Vec<f64>; 3] {
 fn main() {
     let is_wanted = |name: &str| MODELS.iter().any(|(model, _)| wanted(&format!("{name}/{model}")));
     if is_wanted("ellipses") {
-        let images = [Vec::new(), random_ellipses(64, "held out", 8), random_ellipses(64, "test", 24)];
-        Experiment::new("ellipses", 64, [12, 180], images).table("ellipses", &[""]);
+        let images = [Vec::new(), random_ellipses(128, "held out", 6), random_ellipses(128, "test", 12)];
+        Experiment::new("ellipses", 128, [20, 180], images).table("ellipses", &[""]);
     }
     let Some(path) = data("ct/chest_slices.h5") else { return };
     for (name, views, models) in [("chest", [20, 180], &[""][..]), ("limited", [60, 120], &["lpd", "ar", "acr"])] {

@@ -82,7 +82,7 @@ def with_finufft(s: Scan, _: str) -> tuple[Op, Op]:
     m = fft.next_fast_len(int(1.25 * s.bins), real=True)
     k = 2 * np.pi * fft.rfftfreq(m)
     points = [np.outer(f(s.angles), k).ravel().astype("f4") for f in (np.sin, np.cos)]
-    options = {"eps": 1e-3, "dtype": "complex64", "nthreads": 1, "upsampfac": 2.0}
+    options: dict[str, Any] = {"eps": 1e-3, "dtype": "complex64", "nthreads": 1, "upsampfac": 2.0}
     gather = finufft.Plan(2, (s.n, s.n), s.slices, isign=-1, **options)
     spread = finufft.Plan(1, (s.n, s.n), s.slices, isign=1, **options)
     gather.setpts(*points)
