@@ -5,7 +5,7 @@ use std::num::NonZero;
 use super::{ConfigArguments, answer};
 use crate::parallel::Comm;
 use crate::train::Trainer;
-use crate::{Error, Result, job};
+use crate::{Error, Result, job, tune};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,11 +22,19 @@ pub struct Arguments {
 impl Arguments {
     pub fn execute(&self, comm: &Comm) -> Result<u8> {
         let ranks = self.ranks.map_or(comm.size(), usize::from);
-        let config = self.config.load(comm)?;
+        let mut config = self.config.load(comm)?;
+        let has_data = config.has("problem.data") || config.has("simulate.truth");
+        if config.has("tune") {
+            let (line, first_example) = tune::plan(&config, comm)?;
+            answer(comm, &line);
+            if !has_data {
+                config = first_example;
+            }
+        }
         if config.has("train") {
             let trainer = Trainer::new(&config.clone(), comm).map_err(|error| config.place(error))?;
             answer(comm, &trainer.plan().join("\n"));
-            if !config.has("problem.data") && !config.has("simulate.truth") {
+            if !has_data {
                 return Ok(0);
             }
         }

@@ -40,17 +40,17 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Solve, into STEM.result.h5. Given again, it resumes
-    Run(run::Arguments),
+    Run(WritingArguments),
     /// Apply the forward model to simulate.truth, into STEM.data.h5
-    Simulate(simulate::Arguments),
+    Simulate(WritingArguments),
     /// Read every input, and print the problem and the memory per rank
     Check(check::Arguments),
     /// Run every combination of some values, into STEM.sweep/
     Sweep(sweep::Arguments),
     /// Learn parameters from examples, into STEM.tune.h5 and STEM.tuned.toml
-    Tune(tune::Arguments),
+    Tune(WritingArguments),
     /// Train a regulariser or a network, into STEM.train.h5 and STEM.safetensors
-    Train(train::Arguments),
+    Train(WritingArguments),
     /// Draw results as one HTML page, or as a PNG
     Report(report::Arguments),
     /// Apply a fitted regression or CRF to new data
@@ -86,6 +86,15 @@ struct ReplaceArguments {
     /// Discard whatever the output holds
     #[arg(long)]
     restart: bool,
+}
+
+// Of a command that turns a config into one output file.
+#[derive(Args)]
+struct WritingArguments {
+    #[command(flatten)]
+    config: ConfigArguments,
+    #[command(flatten)]
+    replace: ReplaceArguments,
 }
 
 impl ReplaceArguments {
@@ -142,11 +151,11 @@ pub fn main() -> ExitCode {
             .init();
     }
     let outcome = world.as_ref().map_err(Clone::clone).and_then(|_| match cli.command {
-        Command::Run(arguments) => arguments.execute(&comm, started, signalled),
-        Command::Simulate(arguments) => arguments.execute(&comm),
+        Command::Run(arguments) => run::execute(&arguments, &comm, started, signalled),
+        Command::Simulate(arguments) => simulate::execute(&arguments, &comm),
         Command::Sweep(arguments) => arguments.execute(&comm, started, signalled),
-        Command::Tune(arguments) => arguments.execute(&comm, started, signalled),
-        Command::Train(arguments) => arguments.execute(&comm, started, signalled),
+        Command::Tune(arguments) => tune::execute(&arguments, &comm, started, signalled),
+        Command::Train(arguments) => train::execute(&arguments, &comm, started, signalled),
         Command::Check(arguments) => arguments.execute(&comm),
         Command::Report(arguments) => arguments.execute(&comm),
         Command::Apply(arguments) => arguments.execute(&comm),

@@ -17,7 +17,10 @@ pub const FIRST_GUESS: f64 = 1e-2;
 const LEAST_PASSES: f64 = 20.0;
 /// The size of the change of each datum that measures the degrees of freedom, in deviations of the noise.
 const PROBE: f64 = 0.1;
-/// With fewer degrees of freedom than this left in the residual, one probe cannot count them.
+/// Few data get several probes, until those have this many entries in all.
+const PROBED_ENTRIES: usize = 1 << 12;
+const MOST_PROBES: usize = 16;
+/// With fewer degrees of freedom than this left in the residual, a probe cannot count them.
 const FEWEST_UNFOLLOWED: f64 = 200.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -157,24 +160,12 @@ impl<T: Real> Job<T> {
     }
 
     /// Minimises |r|^2 / (1 - f)^2, where f is the share of a small change of the data that the prediction follows.
-    /// Both solves start afresh and take the same steps, so that f is that of the solver as it ran.
+    /// All the solves start afresh and take the same steps, so that f is that of the solver as it ran.
     fn choose_by_gcv(&mut self, terms: &[usize], blank: &Blank) -> Result<()> {
         require!(self.objective.data.loss.traits().quadratic, at "auto_weight.rule", "gcv needs least squares; use held-out");
         let (size, layout) = (PROBE * self.noise(self.automatic.noise)?, self.objective.data.layout());
-        let (observed, stream) =
-            (self.objective.data.data.observed.clone(), generator(self.settings.seed, "probe", 0).random());
-        let mut other = observed.clone();
-        for run in other.runs() {
-            for (value, entry) in other.local_mut()[run.local..][..run.len].iter_mut().zip(run.global..) {
-                *value += T::of(if generator(stream, "", entry as u64).random() { size } else { -size });
-            }
-        }
-        let probe: Vec<_> = other.local().iter().zip(observed.local()).map(|(&moved, &own)| moved - own).collect();
-        let along_probe = |values: &[T]| {
-            let terms = probe.iter().zip(values).filter(|(probe, _)| !probe.is_nan());
-            layout.comm.sum(terms.map(|(probe, value)| probe.wide() * value.wide()).sum())
-        };
-        drop(observed);
+        let count = PROBED_ENTRIES.div_ceil(layout.global_len()).min(MOST_PROBES);
+        let mut moved: Vec<_> = (0..count).map(|index| self.moved_data(size, index)).collect();
         self.discard_start();
         // Among light weights the score is mostly the probe's own noise, with false dips, so the search
         // comes from the heavy side. A denoising weight of the noise's size is there, or near the best.
@@ -185,24 +176,47 @@ impl<T: Real> Job<T> {
         }
         let least_unfollowed = (FEWEST_UNFOLLOWED / layout.global_len() as f64).clamp(0.02, 0.3);
         self.minimise(terms, &mut |job| {
-            let (mut steps, mut square, mut responses) = (None, 0.0, [0.0; 2]);
-            for response in &mut responses {
-                job.rewind(blank);
-                job.begin(None)?;
-                while steps.map_or(job.finished().is_none(), |steps| job.position.iteration < steps) && job.step()? {}
-                if steps.replace(job.position.iteration).is_none() {
-                    square = job.mean_square(false)?;
+            let (prediction, steps) = (job.predict_afresh(blank, None)?, job.position.iteration);
+            let (square, mut sums) = (job.mean_square(false)?, [0.0; 2]);
+            for data in &mut moved {
+                std::mem::swap(&mut job.objective.data.data.observed, data);
+                let response = job.predict_afresh(blank, Some(steps));
+                std::mem::swap(&mut job.objective.data.data.observed, data);
+                let (response, observed) = (response?, &job.objective.data.data.observed);
+                let change =
+                    |to: &DataField<T>, from: &DataField<T>, i: usize| (to.local()[i] - from.local()[i]).wide();
+                for i in (0..data.local().len()).filter(|&i| !data.local()[i].is_nan()) {
+                    let probe = change(data, observed, i);
+                    sums = [sums[0] + probe * change(&response, &prediction, i), sums[1] + probe * probe];
                 }
-                let (term, mut prediction) = (&mut job.objective.data, DataField::zeros(&layout));
-                term.predict(job.solver.solution(), &term.blocks(), &mut prediction)?;
-                *response = along_probe(prediction.local());
-                std::mem::swap(&mut term.data.observed, &mut other);
             }
-            let unfollowed = 1.0 - (responses[1] - responses[0]) / along_probe(&probe);
+            let unfollowed = 1.0 - layout.comm.sum(sums[0]) / layout.comm.sum(sums[1]);
             // Near a perfect fit the ratio is all rounding, so there the curve only points to heavier weights.
             let weight = job.objective.penalty.terms[terms[0]].weight;
             Ok(if unfollowed > least_unfollowed { square / unfollowed.powi(2) } else { 1e100 / weight })
         })
+    }
+
+    /// The data, each moved up or down by `size`.
+    fn moved_data(&self, size: f64, index: usize) -> DataField<T> {
+        let stream = generator(self.settings.seed, "probe", index as u64).random();
+        let mut data = self.objective.data.data.observed.clone();
+        for run in data.runs() {
+            for (value, entry) in data.local_mut()[run.local..][..run.len].iter_mut().zip(run.global..) {
+                *value += T::of(if generator(stream, "", entry as u64).random() { size } else { -size });
+            }
+        }
+        data
+    }
+
+    /// The prediction after a new solve of so many steps, or to its end.
+    fn predict_afresh(&mut self, blank: &Blank, steps: Option<usize>) -> Result<DataField<T>> {
+        self.rewind(blank);
+        self.begin(None)?;
+        while steps.map_or(self.finished().is_none(), |steps| self.position.iteration < steps) && self.step()? {}
+        let term = &mut self.objective.data;
+        let mut prediction = DataField::zeros(&term.layout());
+        term.predict(self.solver.solution(), &term.blocks(), &mut prediction).map(|()| prediction)
     }
 
     fn choose_by_discrepancy(&mut self, terms: &[usize]) -> Result<()> {

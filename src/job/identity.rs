@@ -84,12 +84,16 @@ pub enum Found {
     Nothing,
     /// Why it is not this run's.
     Other(String),
-    /// A file whose config is the same; its inputs are yet to be compared.
-    Same {
-        inputs: Facts,
-        resolved: String,
-        stop_reason: String,
-    },
+    Same(Earlier),
+}
+
+/// A run whose config is the same; its inputs are yet to be compared.
+#[derive(Serialize, Deserialize)]
+pub struct Earlier {
+    pub inputs: Facts,
+    /// Its config, with every automatic choice.
+    pub resolved: String,
+    pub stop_reason: String,
 }
 
 impl Identity {
@@ -127,11 +131,11 @@ impl Identity {
         if !changes.is_empty() {
             return Found::Other(format!("holds a different run: {}", changes.join("; ")));
         }
-        Found::Same {
+        Found::Same(Earlier {
             inputs: earlier.inputs,
             resolved: text("config").unwrap_or_default(),
             stop_reason: text("stop_reason").unwrap_or_default(),
-        }
+        })
     }
 
     /// Why a file with these inputs is not this run's, if it is not.

@@ -1,7 +1,6 @@
 //! Owning an output file: one job at a time, replaced whole, and never an input.
 
 use std::fs::File;
-use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -82,18 +81,6 @@ impl Output {
             Ok(())
         })?;
         Ok(output)
-    }
-
-    /// Refuses an output that may hold this run but cannot be opened just now, so that `--overwrite`
-    /// does not take it for another's and discard it. On rank 0.
-    pub fn ensure_readable(&self) -> Result<()> {
-        let opened = match File::open(&self.path) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
-            Err(cause) => Err(cause).reading(&self.path),
-            Ok(_) if h5::is_hdf5(&self.path) => h5::open(&self.path).map(drop),
-            Ok(_) => Ok(()),
-        };
-        opened.map_err(|error| Error::input(format!("{error}. If it is damaged, pass --restart to discard it")))
     }
 
     fn ensure_held(&self) -> Result<()> {

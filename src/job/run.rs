@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use super::identity::{self, Found, Identity};
+use super::identity::{self, Identity};
 use super::output::{Output, Replace};
 use super::running::Run;
 use super::settings::{CONTINUING, registered};
 use super::{History, Job, Observer, Settings, StopReason, in_either_precision};
+use crate::Result;
 use crate::config::Config;
 use crate::parallel::Comm;
 use crate::physics::{AnyProblem, Setup};
 use crate::timing::{self, Phase, time};
-use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -51,11 +51,6 @@ pub fn run_with(
     open(config, comm, options, observer, &build).map_err(|error| config.place(error))
 }
 
-/// The refusal to replace a file, for a reason that follows its name.
-pub(crate) fn refusal(output: &Output, reason: &str) -> Error {
-    Error::input(format!("{} {reason}. Pass --overwrite to replace it, or set output.file", output.path.display()))
-}
-
 fn open(
     config: &Config,
     comm: &Comm,
@@ -67,26 +62,19 @@ fn open(
     let began = Instant::now();
     let output = Output::claim(config, &Settings::read(&config.clone())?.output, ".result.h5", comm)?;
     let mut identity = Identity::of(config, "run");
-    let mut found = comm.on_root(|| {
-        if options.replace == Replace::Always {
-            return Ok(Found::Nothing);
-        }
-        output.ensure_readable().map(|()| identity.find(&output.path))
-    })?;
+    let mut found = output.find(&identity, options.replace, comm)?;
     // The earlier run's inputs, and why its choices failed, while those are being done without.
     let mut unfit = None;
     // A second turn comes only if the inputs seem to have changed, and the file may be replaced.
     loop {
         let config = &config.clone();
-        match &found {
-            Found::Other(reason) if options.replace == Replace::Never => return Err(refusal(&output, reason)),
-            Found::Same { resolved, .. } => config.adopt(resolved, &CONTINUING)?,
-            _ => {}
+        if let Some(earlier) = &found {
+            config.adopt(&earlier.resolved, &CONTINUING)?;
         }
         let settings = Settings::read(config)?;
         let problem = time(Phase::Setup, || settings.problem(config, comm, settings.stands_in_for_data(config), build));
-        if let (Err(error), Found::Same { inputs, .. }, Replace::Different) = (&problem, &found, options.replace) {
-            (unfit, found) = (Some((inputs.clone(), error.clone())), Found::Nothing);
+        if let (Err(error), Some(earlier), Replace::Different) = (&problem, &found, options.replace) {
+            (unfit, found) = (Some((earlier.inputs.clone(), error.clone())), None);
             continue;
         }
         in_either_precision!(problem?, problem => {
@@ -97,17 +85,12 @@ fn open(
             if let Some((_, error)) = unfit.take().filter(|(inputs, _)| *inputs == identity.inputs) {
                 return Err(error);
             }
-            let earlier = match &found {
-                Found::Same { inputs, stop_reason, .. } => match identity.changed_inputs(inputs) {
-                    None => Some(stop_reason.as_str()),
-                    Some(reason) => {
-                        found = Found::Other(reason);
-                        continue;
-                    }
-                },
-                _ => None,
-            };
-            return Run::new(job, comm, &output, &identity, options, began, observer).go(earlier);
+            let has_adopted = found.is_some();
+            let earlier = output.resumable(found.take(), &identity, options.replace)?;
+            if has_adopted && earlier.is_none() {
+                continue;
+            }
+            return Run::new(job, comm, &output, &identity, options, began, observer).go(earlier.as_deref());
         })
     }
 }

@@ -12,7 +12,7 @@ use crate::field::Ledger;
 use crate::formats::h5;
 use crate::parallel::Comm;
 use crate::timing::{Phase, time};
-use crate::{Error, Real, Result};
+use crate::{Real, Result};
 
 /// The bytes a second that a checkpoint is assumed to manage, until one has been timed.
 const ASSUMED_DISK_SPEED: f64 = 50e6;
@@ -75,9 +75,7 @@ impl<'a, T: Real> Run<'a, T> {
         if earlier.is_some() {
             let restored =
                 time(Phase::Setup, || h5::open(path).and_then(|file| self.job.restore(&file, &mut self.times)));
-            self.comm.agree(restored.map_err(|error| {
-                Error::input(format!("cannot resume from {}: {error}. Pass --restart to discard it", path.display()))
-            }))?;
+            self.comm.agree(restored.map_err(|cause| self.output.failure_to_resume(cause)))?;
             self.seconds_before = self.job.history().last("seconds").unwrap_or(0.0);
             self.is_saved = true;
         } else {

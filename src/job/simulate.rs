@@ -8,10 +8,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::checkpoint::{funnel, pieces};
-use super::identity::{self, Found, Identity};
+use super::identity::{self, Identity};
 use super::output::{Output, Replace};
 use super::result_file::{create, write_header, write_run, write_solution};
-use super::run::refusal;
 use super::settings::registered;
 use super::{Settings, in_either_precision};
 use crate::config::{Config, positive};
@@ -192,17 +191,12 @@ pub fn simulate(config: &Config, comm: &Comm, replace: Replace) -> Result<PathBu
         };
         let output = Output::claim(config, &settings.output, ".data.h5", comm)?;
         let mut identity = Identity::of(config, "simulate");
-        let found = comm.on_root(|| Ok(identity.find(&output.path)))?;
-        if let (Found::Other(reason), Replace::Never) = (&found, replace) {
-            return Err(refusal(&output, reason));
-        }
+        let found = output.find(&identity, replace, comm)?;
         in_either_precision!(&mut settings.problem(config, comm, true, registered)?, problem => {
             let truth = comm.agree(simulation.fill(config, settings.seed, problem))?;
             output.check(config, &*problem.kind, true, comm)?;
             identity.inputs = identity::inputs(config, comm)?;
-            if let (Found::Same { inputs, .. }, Replace::Never) = (&found, replace) {
-                identity.changed_inputs(inputs).map_or(Ok(()), |reason| Err(refusal(&output, &reason)))?;
-            }
+            output.resumable(found, &identity, replace)?;
             problem.description.summary.iter().for_each(|line| tracing::info!("{line}"));
             output.replace(comm, |file| {
                 comm.agree(file.map_or(Ok(()), |file| write_header(file, config, &identity, comm).and_then(|()| problem.kind.write_geometry(file))))?;

@@ -78,10 +78,10 @@ impl Landscape {
         let mut chart = ChartBuilder::on(area)
             .caption(&self.title, TITLE)
             .margin(16)
-            .margin_bottom(44)
-            .margin_right(if self.scores.is_some() { 116 } else { 32 })
-            .x_label_area_size(56)
-            .y_label_area_size(108)
+            .margin_bottom(52)
+            .margin_right(if self.scores.is_some() { 140 } else { 32 })
+            .x_label_area_size(64)
+            .y_label_area_size(128)
             .build_cartesian_2d(across.clone(), up.clone())?;
         let mut mesh = chart.configure_mesh();
         mesh.x_desc(&x.name).y_desc(&y.name).label_style(LABEL).x_labels(6).y_labels(8);

@@ -9,8 +9,11 @@ use crate::formats::png;
 use crate::{Error, Result};
 
 const SIZE: (u32, u32) = (760, 680);
-pub(super) const TITLE: (&str, u32) = ("sans-serif", 28);
-pub(super) const LABEL: (&str, u32) = ("sans-serif", 20);
+/// Pixels beside and below a picture.
+const BAR_ROOM: u32 = 150;
+const CAPTION_ROOM: u32 = 56;
+pub(super) const TITLE: (&str, u32) = ("sans-serif", 32);
+pub(super) const LABEL: (&str, u32) = ("sans-serif", 25);
 /// Paul Tol's bright and muted colours, which people with colour blindness can tell apart.
 const COLOURS: [RGBColor; 8] = [
     RGBColor(68, 119, 170),
@@ -34,6 +37,8 @@ pub enum Panel {
 
 pub struct Picture {
     pub title: String,
+    /// What its axes are, and how far they reach.
+    pub caption: String,
     pub shape: [usize; 2],
     pub values: Vec<f64>,
     /// A pixel's height over its width.
@@ -64,7 +69,8 @@ pub fn short(value: f64) -> String {
 
 impl Picture {
     pub fn new(title: &str, shape: [usize; 2], values: Vec<f64>) -> Self {
-        Self { title: title.into(), shape, window: Self::window(&values), values, aspect: 1.0, is_signed: false }
+        let (title, caption, window) = (title.into(), String::new(), Self::window(&values));
+        Self { title, caption, shape, window, values, aspect: 1.0, is_signed: false }
     }
 
     /// The range of all but the most extreme thousandth at each end.
@@ -95,7 +101,7 @@ impl Picture {
         let area = area.titled(&self.title, TITLE)?;
         let (room, [rows, columns]) = (area.dim_in_pixel(), self.shape);
         let tallness = (self.aspect * rows as f64 / columns as f64).clamp(0.1, 10.0);
-        let width = f64::from(room.0 - 130).min(f64::from(room.1 - 20) / tallness) as usize;
+        let width = f64::from(room.0 - BAR_ROOM).min(f64::from(room.1 - CAPTION_ROOM) / tallness) as usize;
         let height = (width as f64 * tallness) as usize;
         // Each pixel of the panel is the mean of the entries that it covers, or the nearest one.
         let covered = |pixel: usize, pixels: usize, len: usize| {
@@ -107,7 +113,9 @@ impl Picture {
             let total: f64 = down.clone().flat_map(|row| &self.values[row * columns..][across.clone()]).sum();
             bytes.extend(self.colour(total / (down.len() * across.len()) as f64));
         }
-        let (top, left) = ((room.1 as i32 - height as i32) / 2, 10 + (room.0 as i32 - 130 - width as i32) / 2);
+        let top = 8 + ((room.1 - CAPTION_ROOM) as i32 - height as i32) / 2;
+        let left = 10 + ((room.0 - BAR_ROOM) as i32 - width as i32) / 2;
+        area.draw(&Text::new(self.caption.as_str(), (10, top + height as i32 + 8), LABEL))?;
         area.draw(
             &BitMapElement::with_owned_buffer((left, top), (width as u32, height as u32), bytes)
                 .ok_or("the picture is empty")?,
@@ -130,7 +138,7 @@ pub(super) fn colour_bar(
     }
     area.draw(&Rectangle::new([(bar, top), (bar + 14, top + height)], BLACK.mix(0.4)))?;
     area.draw(&Text::new(short(high), (bar + 20, top), LABEL))?;
-    Ok(area.draw(&Text::new(short(low), (bar + 20, top + height - 20), LABEL))?)
+    Ok(area.draw(&Text::new(short(low), (bar + 20, top + height - LABEL.1 as i32), LABEL))?)
 }
 
 impl Curves {
@@ -157,13 +165,14 @@ impl Curves {
         let mut chart = ChartBuilder::on(area)
             .caption(&self.title, TITLE)
             .margin(16)
-            .x_label_area_size(56)
-            .y_label_area_size(96)
+            .margin_right(36)
+            .x_label_area_size(64)
+            .y_label_area_size(116)
             .build_cartesian_2d(0.0..end, range)?;
         let mut mesh = chart.configure_mesh();
         mesh.x_desc(&self.axis)
             .label_style(LABEL)
-            .x_labels(7)
+            .x_labels(6)
             .y_labels(8)
             .light_line_style(TRANSPARENT)
             .bold_line_style(BLACK.mix(0.1));

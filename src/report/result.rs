@@ -2,12 +2,15 @@
 
 use std::path::Path;
 
-use super::panel::{Curves, Panel, Picture};
+use super::panel::{Curves, Panel, Picture, short};
 use super::tuning::{self, Tuning};
 use crate::error::InFile;
 use crate::formats::history::{FORMAT_VERSION, History};
 use crate::formats::{Array, h5};
 use crate::{Result, require};
+
+/// The share of the peak magnitude below which no phase is drawn.
+const FAINT: f64 = 0.05;
 
 pub struct Summary {
     pub name: String,
@@ -95,6 +98,17 @@ fn middle(array: &Array, axis: usize) -> Result<(Vec<usize>, Vec<f64>)> {
     Ok((shape, array.read_raw(&region)?))
 }
 
+/// The first and last coordinates of the axes that run across and down a picture.
+fn extents(file: &hdf5::File, names: &[String], [across, down]: [usize; 2]) -> Option<String> {
+    let extent = |axis: usize| {
+        let scale = file.dataset(names.get(axis)?).ok()?;
+        let (places, units) = (scale.read_raw::<f64>().ok()?, h5::text_attribute(&scale, "units")?);
+        let units = if units == "1" { String::new() } else { format!(" {units}") };
+        Some(format!("{} {} to {}{units}", names[axis], short(*places.first()?), short(*places.last()?)))
+    };
+    Some(format!("→ {}    ↓ {}", extent(across)?, extent(down)?))
+}
+
 fn pictures(file: &hdf5::File) -> Result<Vec<Panel>> {
     let solution = h5::array(file.dataset("solution")?)?;
     let mut previews = Vec::new();
@@ -138,15 +152,31 @@ fn pictures(file: &hdf5::File) -> Result<Vec<Panel>> {
     };
     let spacing = solution.spacing.clone().unwrap_or(vec![1.0; solution.shape().len()]);
     let aspect = spacing[spacing.len() - 2] / spacing[spacing.len() - 1];
-    let plane = |title: &str, values: Vec<f64>| Picture { aspect, ..Picture::new(title, [rows, columns], values) };
-    let mut pictures: Vec<_> = main.map(|(title, values)| Picture { window, ..plane(&title, values) }).collect();
+    let (names, last) = (h5::texts(&*file.attr("axes")?).unwrap_or_default(), spacing.len() - 1);
+    let caption = |across: usize, down: usize| extents(file, &names, [across, down]).unwrap_or_default();
+    let plane = |title: &str, values: Vec<f64>| Picture {
+        aspect,
+        caption: caption(last, last - 1),
+        ..Picture::new(title, [rows, columns], values)
+    };
+    let units = h5::text_attribute(&*file.dataset("solution")?, "units")
+        .filter(|units| !matches!(units.as_str(), "" | "1" | "arbitrary"));
+    let in_units = |title: &str| units.as_ref().map_or(title.to_owned(), |units| format!("{title} ({units})"));
+    let mut pictures: Vec<_> =
+        main.map(|(title, values)| Picture { window, ..plane(&in_units(&title), values) }).collect();
     pictures.extend(error.map(|error| plane("error", error).signed()));
-    pictures.extend(is_complex.then(|| plane("phase", values.chunks(2).map(|z| z[1].atan2(z[0])).collect()).signed()));
+    if is_complex {
+        // Where there is no signal, the phase is noise.
+        let faint = FAINT * Picture::window(&moduli(&values)).1;
+        let phase = |z: &[f64]| if z[0].hypot(z[1]) > faint { z[1].atan2(z[0]) } else { 0.0 };
+        pictures.push(plane("phase (rad)", values.chunks(2).map(phase).collect()).signed());
+    }
     for axis in (1..3).filter(|_| solution.shape().len() == 3 && solution.shape()[0] >= 8) {
         let (shape, values) = middle(&solution, axis)?;
-        let name = h5::texts(&*file.attr("axes")?).unwrap_or_default().get(axis).cloned().unwrap_or_default();
+        let name = names.get(axis).cloned().unwrap_or_default();
         pictures.push(Picture {
             aspect: spacing[0] / spacing[3 - axis],
+            caption: caption(3 - axis, 0),
             ..Picture::new(&format!("solution at the middle {name}"), [shape[0], shape[1]], moduli(&values))
         });
     }

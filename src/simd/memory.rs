@@ -36,6 +36,13 @@ impl<T: Real> Aligned<T> {
         }
         &mut self[..len]
     }
+
+    /// `len` zeros.
+    pub fn cleared(&mut self, len: usize) -> &mut [T] {
+        let room = self.room(len);
+        room.fill(T::zero());
+        room
+    }
 }
 
 impl<T> Deref for Aligned<T> {

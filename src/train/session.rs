@@ -7,16 +7,16 @@ use super::Trainer;
 use crate::config::Config;
 use crate::error::InFile;
 use crate::formats::h5;
-use crate::job::identity::{self, Found, Identity};
+use crate::job::identity::{self, Identity};
 use crate::job::metrics::picture;
 use crate::job::output::Output;
 use crate::job::result_file::{Times, write_header, write_history, write_solution};
-use crate::job::{Clock, History, Observer, Options, Outcome, Replace, Settings, StopReason, refusal};
+use crate::job::{Clock, History, Observer, Options, Outcome, Settings, StopReason};
 use crate::network::{Family, Trained};
 use crate::parallel::Comm;
 use crate::physics::Plain;
 use crate::timing::{Phase, time};
-use crate::{Error, Result, require};
+use crate::{Result, require};
 
 /// Rows of the history, and how many of them lie between validations.
 const ROWS: usize = 20;
@@ -48,21 +48,10 @@ fn open(config: &Config, comm: &Comm, options: Options, observer: &mut dyn Obser
         .keys
         .retain(|key, _| !key.starts_with("regulariser") && !key.starts_with("solver") && key != "simulate.truth");
     identity.inputs = identity::inputs(config, comm)?;
-    let earlier = comm.on_root(|| {
-        if options.replace == Replace::Always {
-            return Ok(None);
-        }
-        output.ensure_readable()?;
-        let obstacle = match identity.find(&output.path) {
-            Found::Same { inputs, stop_reason, .. } => match identity.changed_inputs(&inputs) {
-                None => return Ok(Some(stop_reason)),
-                changed => changed,
-            },
-            Found::Other(reason) => Some(reason),
-            Found::Nothing => weights.exists().then(|| format!("would replace the weights in {}", weights.display())),
-        };
-        obstacle.filter(|_| options.replace == Replace::Never).map_or(Ok(None), |reason| Err(refusal(&output, &reason)))
-    })?;
+    let earlier = output.resumable(output.find(&identity, options.replace, comm)?, &identity, options.replace)?;
+    if earlier.is_none() && comm.on_root(|| Ok(weights.exists()))? {
+        output.ensure_replaceable(options.replace, &format!("would replace the weights in {}", weights.display()))?;
+    }
 
     let (history, times) = Default::default();
     let mut session = Session {
@@ -79,10 +68,8 @@ fn open(config: &Config, comm: &Comm, options: Options, observer: &mut dyn Obser
     };
     session.describe();
     if earlier.is_some() {
-        let path = session.output.path.clone();
-        comm.agree(h5::open(&path).and_then(|file| session.restore(&file)).map_err(|error| {
-            Error::input(format!("cannot resume from {}: {error}. Pass --restart to discard it", path.display()))
-        }))?;
+        let restored = h5::open(&session.output.path).and_then(|file| session.restore(&file));
+        comm.agree(restored.map_err(|cause| session.output.failure_to_resume(cause)))?;
     }
     let was_finished = earlier.as_deref() == Some(StopReason::Passes.name());
     let reason = if was_finished { StopReason::Passes } else { session.advance(&settings, options)? };

@@ -11,9 +11,9 @@ use super::study::{Crew, Study, Task, Watch};
 use super::{bilevel, search, tuned};
 use crate::config::Config;
 use crate::error::Blame;
-use crate::job::identity::{self, Found, Identity};
+use crate::job::identity::{self, Identity};
 use crate::job::output::Output;
-use crate::job::{Observer, Options, Replace, Settings, StopReason, refusal};
+use crate::job::{Observer, Options, Replace, Settings, StopReason};
 use crate::parallel::Comm;
 use crate::{Error, Result, require};
 
@@ -40,13 +40,44 @@ pub fn tune(config: &Config, comm: &Comm, options: Options, observer: &mut dyn O
     open(config, comm, options, observer).map_err(|error| config.place(error))
 }
 
+/// Reads every example, as `resolvent check` does. It returns what the log says of the tuning, and
+/// the first example's config. Collective.
+pub fn plan(given: &Config, comm: &Comm) -> Result<(String, Config)> {
+    let config = &given.clone();
+    let attempt = || {
+        let (own, parts) = read(config)?;
+        let (_, space, examples) = &parts;
+        let first = examples.config(0, space, &first_point(config, space));
+        let (Task { examples, metric, .. }, _) = prepare(config, &own, parts, comm)?;
+        Ok((format!("tuning by {metric}; examples: {}", examples.count()), first))
+    };
+    attempt().map_err(|error| config.place(error))
+}
+
+/// The `[tune]` table, its parameters and its examples.
+type Parts = (TuneSettings, Space, Examples);
+
+/// The settings of the tuning itself, and its parts.
+fn read(config: &Config) -> Result<(Settings, Parts)> {
+    let settings = TuneSettings::read(config)?;
+    let space = Space::new(&settings)?;
+    let examples = Examples::new(config, &settings, &space)?;
+    let first = examples.config(0, &space, &first_point(config, &space));
+    first.remove("output");
+    config.get("output").into_iter().for_each(|output| first.record("output", output));
+    let mut own = Settings::read(&first)?;
+    // Exports are for the runs of the tuned config.
+    (own.output.export, own.output.stream) = (Vec::new(), None);
+    Ok((own, (settings, space, examples)))
+}
+
+/// The config's own values, and the middle of the range where it has none.
+fn first_point(config: &Config, space: &Space) -> Vec<f64> {
+    space.given_start(config).into_iter().map(|start| start.unwrap_or(0.5)).collect()
+}
+
 /// Reads every example, and makes the choices that depend on them.
-fn prepare(
-    config: &Config,
-    own: &Settings,
-    parts: (TuneSettings, Space, Examples),
-    comm: &Comm,
-) -> Result<(Task, Vec<Facts>)> {
+fn prepare(config: &Config, own: &Settings, parts: Parts, comm: &Comm) -> Result<(Task, Vec<Facts>)> {
     let (settings, mut space, examples) = parts;
     let useful = match settings.method {
         Method::Bayesian => MOST_SIDE_BY_SIDE,
@@ -56,16 +87,15 @@ fn prepare(
     let wanted = settings.groups.unwrap_or(useful);
     let crew = Crew::new(comm, if settings.method == Method::Bayesian { wanted } else { wanted.min(useful) });
     own.start_threads(comm);
-    let middle = |given: Vec<Option<f64>>| given.into_iter().map(|start| start.unwrap_or(0.5)).collect::<Vec<_>>();
-    let facts = examples.survey(config, &space, &middle(space.given_start(config)), &crew)?;
+    let facts = examples.survey(config, &space, &first_point(config, &space), &crew)?;
     space.shape_pattern(&facts[0].data_shape, &facts[0].sample_shape)?;
     let mut starts = Vec::new();
     if let Some(path) = &settings.start_from {
         let earlier = config.input("tune.start_from", path).and_then(|path| space.earlier_best(&path));
         starts.push(comm.agree(earlier).at("tune.start_from")?);
     }
-    let given = space.given_start(config);
-    starts.extend((settings.method.is_bilevel() || given.iter().any(Option::is_some)).then(|| middle(given)));
+    let has_start = settings.method.is_bilevel() || space.given_start(config).iter().any(Option::is_some);
+    starts.extend(has_start.then(|| first_point(config, &space)));
     let choose = if settings.method.is_bilevel() { bilevel::choose_metric } else { search::choose_metric };
     let metric = choose(settings.metric.as_deref(), &facts).at("tune.metric")?;
     let looks_at_solution = !metric.starts_with("test") && metric != "held-out";
@@ -76,15 +106,7 @@ fn prepare(
 
 fn open(given: &Config, comm: &Comm, options: Options, observer: &mut dyn Observer) -> Result<Tuned> {
     let config = &given.clone();
-    let settings = TuneSettings::read(config)?;
-    let space = Space::new(&settings)?;
-    let examples = Examples::new(config, &settings, &space)?;
-    let first = examples.config(0, &space, &vec![0.0; space.numbers.len()]);
-    first.remove("output");
-    config.get("output").into_iter().for_each(|output| first.record("output", output));
-    let mut own = Settings::read(&first)?;
-    // Exports are for the runs of the tuned config.
-    (own.output.export, own.output.stream) = (Vec::new(), None);
+    let (own, parts) = read(config)?;
     let output = Output::claim(config, &own.output, ".tune.h5", comm)?;
     let tuned_path = tuned::path(&output.path);
     comm.on_root(|| tuned::check(&tuned_path, config, options.replace != Replace::Never))?;
@@ -92,25 +114,14 @@ fn open(given: &Config, comm: &Comm, options: Options, observer: &mut dyn Observ
     let mut identity = Identity::of(config, "tune");
     identity.keys.retain(|key, _| !CONTINUING.contains(&key.as_str()));
     // Where a trial stops is a part of what it measures.
-    for key in ["stop.passes", "stop.tolerance"].into_iter().filter(|_| !settings.method.is_bilevel()) {
+    for key in ["stop.passes", "stop.tolerance"].into_iter().filter(|_| !parts.0.method.is_bilevel()) {
         identity.keys.extend(config.optional::<f64>(key)?.map(|value| (key.to_owned(), value.to_string())));
     }
-    let find = || output.ensure_readable().map(|()| identity.find(&output.path));
-    let found = comm.on_root(|| if options.replace == Replace::Always { Ok(Found::Nothing) } else { find() })?;
-    let refuse =
-        |reason: &str| if options.replace == Replace::Never { Err(refusal(&output, reason)) } else { Ok(None) };
-    if let Found::Other(reason) = &found {
-        refuse(reason)?;
-    }
-    let (task, facts) = prepare(config, &own, (settings, space, examples), comm)?;
+    let found = output.find(&identity, options.replace, comm)?;
+    let (task, facts) = prepare(config, &own, parts, comm)?;
     output.check::<f32>(config, &crate::physics::Plain, false, comm)?;
     identity.inputs = identity::inputs(config, comm)?;
-    let earlier = match found {
-        Found::Same { inputs, stop_reason, .. } => {
-            identity.changed_inputs(&inputs).map_or(Ok(Some(stop_reason)), |reason| refuse(&reason))?
-        }
-        _ => None,
-    };
+    let earlier = output.resumable(found, &identity, options.replace)?;
 
     let (learner, usual_budget) = match task.settings.method {
         Method::Bayesian | Method::Grid => search::learner(&task)?,
@@ -125,9 +136,7 @@ fn open(given: &Config, comm: &Comm, options: Options, observer: &mut dyn Observ
     let study = Study { trials: Vec::new(), budget, watch };
     let mut run = Run { task: &task, learner, study, config, output: &output, identity: &identity };
     if earlier.is_some() {
-        run.restore().map_err(|error| {
-            Error::input(format!("cannot resume from {}: {error}. Pass --restart to discard it", output.path.display()))
-        })?;
+        run.restore().map_err(|cause| output.failure_to_resume(cause))?;
     }
     let was_finished = run.finished().is_some_and(|reason| earlier.as_deref() == Some(reason.name()));
     let reason = if was_finished { run.finished().unwrap_or(StopReason::Converged) } else { run.go(&own, options)? };

@@ -14,5 +14,5 @@ mod space;
 mod study;
 mod tuned;
 
-pub use drive::{Tuned, tune};
+pub use drive::{Tuned, plan, tune};
 pub use settings::TuneSettings;

@@ -7,12 +7,12 @@ use ndarray::{ArrayView3, ArrayViewMut3, Axis};
 use super::geometry::Geometry;
 use super::interpolate;
 use super::line::PAD;
-use super::tile::{Aligned, Tile, column_stride};
+use super::tile::{Tile, column_stride};
 use super::transpose::{AddTransposed, matrix, matrix_mut};
 use super::view::{View, Voxels};
 use crate::parallel::threads;
 use crate::physics::Linear;
-use crate::simd::{Level, vectorised};
+use crate::simd::{Aligned, Level, vectorised};
 
 /// Detector columns in one task of a forward projection on several threads.
 const COLUMNS: usize = 64;
@@ -82,7 +82,7 @@ impl Cone {
     fn pull_back(&mut self, views: &[usize], frames: &[f32], is_matched: bool, volume: &mut [f32]) {
         let ([rows, bins], level, boxes) = (self.detector, self.level, self.boxes());
         let stride = column_stride(rows);
-        let columns = self.columns.reset(PAD + views.len() * bins * stride);
+        let columns = self.columns.cleared(PAD + views.len() * bins * stride);
         let tasks = columns[PAD..].chunks_mut(bins * stride).zip(frames.chunks(rows * bins)).zip(views);
         threads::each(4 * frames.len(), tasks, |((columns, frame), &view)| {
             let mut band = Vec::new();
@@ -107,7 +107,7 @@ impl Cone {
             let tile = &mut Tile::default();
             tile.reset(voxels);
             for (index, (view, is_upright)) in views.iter().map(|&view| &self.views[view]).enumerate() {
-                let frame = &self.columns.values()[index * bins * stride..][..PAD + bins * stride];
+                let frame = &self.columns[index * bins * stride..][..PAD + bins * stride];
                 let [rows, columns] = view.shadow(voxels, self.detector);
                 let (from, patch) = (&frame[columns.start * stride..], Patch { view, rows, columns, stride });
                 match (is_matched, is_upright) {
@@ -138,7 +138,7 @@ impl Linear<f32> for Cone {
         let (detector @ [rows, bins], level, boxes) = (self.detector, self.level, self.boxes());
         let (stride, width) = (column_stride(rows), if threads::count() == 1 { bins } else { COLUMNS });
         let volume = ArrayView3::from_shape(self.shape, volume).expect("the volume fits the geometry");
-        let columns = self.columns.reset(views.len() * bins * stride);
+        let columns = self.columns.cleared(views.len() * bins * stride);
         self.tiles.resize_with(threads::count(), Tile::default);
         // Each pixel takes the tiles in order, so the sums do not depend on the threads.
         for boxes in boxes.chunks(self.tiles.len()) {

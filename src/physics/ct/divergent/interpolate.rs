@@ -33,7 +33,7 @@ impl Kernel for Back<'_> {
         for (y, x) in (0..tile.shape[1]).flat_map(|y| (0..tile.shape[0]).map(move |x| (y, x))).collect::<Vec<_>>() {
             let foot = view.apply(step(tile.corner(), 1.0, [x as f64, y as f64, 0.0]));
             let (start, len) = (tile.first() + x * tile.strides[0] + y * tile.strides[1], tile.shape[2]);
-            let line = &mut tile.store.values_mut()[start..][..len.next_multiple_of(S::LANES)];
+            let line = &mut tile.store[start..][..len.next_multiple_of(S::LANES)];
             let vectors = line.chunks_exact_mut(S::LANES).zip((0..).step_by(S::LANES));
             let inverse = 1.0 / foot[2];
             let (row, column, pitch) = ((foot[0] * inverse) as f32, foot[1] * inverse, rise[0] * inverse as f32);

@@ -115,7 +115,7 @@ impl Leaning {
     /// Adds the tile's projection to the column's pixels.
     #[inline(always)]
     pub fn forward<S: Simd>(&self, simd: S, tile: &Tile, pixels: &mut [f32]) {
-        let (zero, one, top, voxels) = (simd.splat(0.0), simd.splat(1.0), tile.shape[2] as f32, tile.store.values());
+        let (zero, one, top, voxels) = (simd.splat(0.0), simd.splat(1.0), tile.shape[2] as f32, &tile.store[..]);
         for row in self.rows.clone().step_by(S::LANES) {
             let rows = lanes(simd) + simd.splat(row as f32);
             let scale = one / rows.mul_add(simd.splat(self.bend), one);
@@ -181,7 +181,7 @@ impl Leaning {
                     *term = (value, (z + above).mul_add(simd.splat(self.lean), simd.splat(side)));
                 }
                 for (place, line) in self.lines(tile, plane, [bottom - 1.0, bottom + S::LANES as f32]) {
-                    let voxels = &mut tile.store.values_mut()[line + slice..];
+                    let voxels = &mut tile.store[line + slice..];
                     let mut sum = simd.load(voxels);
                     for (value, side) in terms {
                         sum = (one - (side - simd.splat(place)).abs()).max(zero).mul_add(value, sum);

@@ -107,7 +107,7 @@ impl Kernel for Forward<'_, false> {
                 let (packet, mut sum) = (Packet::new(simd, tile, &patch, row, column), simd.load(&pixels[row..]));
                 for index in 0..packet.count {
                     for (place, weight) in packet.corners(simd, index) {
-                        sum = gather(simd, tile.store.values(), place).mul_add(weight, sum);
+                        sum = gather(simd, &tile.store[..], place).mul_add(weight, sum);
                     }
                 }
                 simd.store(&mut pixels[row..], sum);
@@ -131,7 +131,7 @@ impl Kernel for Back<'_, false> {
             }
             for row in patch.rows.clone().step_by(S::LANES) {
                 let (packet, value) = (Packet::new(simd, tile, &patch, row, column), simd.load(&pixels[PAD + row..]));
-                let voxels = tile.store.values_mut();
+                let voxels = &mut tile.store[..];
                 for index in 0..packet.count {
                     for (corner, (place, weight)) in packet.corners(simd, index).into_iter().enumerate() {
                         simd.store(&mut places[corner], simd.floats_from_bits(place));

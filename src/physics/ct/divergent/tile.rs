@@ -5,32 +5,7 @@ use ndarray::{ArrayView3, ArrayViewMut3, Axis, s};
 use super::line::PAD;
 use super::transpose::{AddTransposed, matrix, matrix_mut};
 use super::view::Voxels;
-use crate::simd::{Level, MAX_LANES};
-
-/// Zeros that start on a cache line.
-#[derive(Default)]
-pub struct Aligned {
-    buffer: Vec<f32>,
-    start: usize,
-}
-
-impl Aligned {
-    pub fn reset(&mut self, len: usize) -> &mut [f32] {
-        self.buffer.clear();
-        self.buffer.reserve_exact(len + MAX_LANES);
-        self.start = self.buffer.as_ptr().align_offset(4 * MAX_LANES).min(MAX_LANES);
-        self.buffer.resize(self.start + len, 0.0);
-        self.values_mut()
-    }
-
-    pub fn values(&self) -> &[f32] {
-        &self.buffer[self.start..]
-    }
-
-    pub fn values_mut(&mut self) -> &mut [f32] {
-        &mut self.buffer[self.start..]
-    }
-}
+use crate::simd::{Aligned, Level, MAX_LANES};
 
 /// The distance between detector columns: the rows, and zeros that two neighbours share. [`PAD`]
 /// more zeros lead the first.
@@ -62,7 +37,7 @@ impl Tile {
         (self.voxels, self.shape) = (voxels.clone(), voxels.clone().map(|range| range.len()));
         let line = self.depth() + MAX_LANES;
         self.strides = [line, line * (self.shape[0] + 2), 1];
-        self.store.reset(MAX_LANES + self.strides[1] * (self.shape[1] + 2));
+        self.store.cleared(MAX_LANES + self.strides[1] * (self.shape[1] + 2));
     }
 
     /// The slices, rounded up to whole vectors.
@@ -86,7 +61,7 @@ impl Tile {
         self.reset(voxels);
         let (first, [x, y, z]) = (self.first(), voxels.clone());
         for (row, from) in volume.slice(s![z, y, x]).axis_iter(Axis(1)).enumerate() {
-            let lines = &mut self.store.values_mut()[first + row * self.strides[1]..];
+            let lines = &mut self.store[first + row * self.strides[1]..];
             level.run(AddTransposed { from, to: matrix_mut(lines, [self.shape[0], self.shape[2]], self.strides[0]) });
         }
     }
@@ -94,7 +69,7 @@ impl Tile {
     /// Adds the tile to its box of the volume.
     pub fn add_to(&self, mut part: ArrayViewMut3<'_, f32>, level: Level) {
         for (row, to) in part.axis_iter_mut(Axis(1)).enumerate() {
-            let lines = &self.store.values()[self.first() + row * self.strides[1]..];
+            let lines = &self.store[self.first() + row * self.strides[1]..];
             level.run(AddTransposed { from: matrix(lines, [self.shape[0], self.shape[2]], self.strides[0]), to });
         }
     }

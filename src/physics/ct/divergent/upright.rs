@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use super::cone::{Back, Forward, Patch};
 use super::line::{Lines, PAD, Window, is_near, lanes, taps_under, triangle};
-use super::tile::{Aligned, Tile};
+use super::tile::Tile;
 use super::view::{Track, between};
-use crate::simd::{Floats, Kernel, MAX_LANES, Simd};
+use crate::simd::{Aligned, Floats, Kernel, MAX_LANES, Simd};
 
 /// One column's rays in one tile. In plane k, row `rows.start + r` is at the height
 /// `height[0] + k height[1] + r (pitch[0] + k pitch[1])`.
@@ -62,9 +62,9 @@ impl Kernel for Forward<'_, true> {
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
         let Self { tile, patch, frame } = self;
-        let (voxels, depth, mut store) = (tile.store.values(), tile.depth(), Aligned::default());
+        let (voxels, depth, mut store) = (&tile.store[..], tile.depth(), Aligned::default());
         let stride = depth + MAX_LANES;
-        let blended = store.reset(MAX_LANES + tile.shape[0].max(tile.shape[1]) * stride + PAD);
+        let blended = store.cleared(MAX_LANES + tile.shape[0].max(tile.shape[1]) * stride + PAD);
         for (column, pixels) in patch.columns.clone().zip(frame.chunks_mut(patch.stride)) {
             let Some(sheet) = Sheet::new(tile, &patch, column) else { continue };
             for plane in sheet.planes.clone() {
@@ -124,7 +124,7 @@ fn spread<S: Simd, const NEAR: bool>(simd: S, sheet: &Sheet, pixels: &[f32], tap
         let pitch = (sheet.pitch[0] + k * sheet.pitch[1]) as f32;
         let (step, steepness) = (1.0 / pitch, simd.splat(pitch.abs()));
         let row = -(sheet.height[0] + k * sheet.height[1]) as f32 * step;
-        let (before, after) = tile.store.values_mut().split_at_mut(second);
+        let (before, after) = tile.store.split_at_mut(second);
         let lines = before[first..][..depth].chunks_exact_mut(S::LANES).zip(after[..depth].chunks_exact_mut(S::LANES));
         let mut rows = lanes(simd).mul_add(simd.splat(step), simd.splat(row));
         let mut lowest = row + if step < 0.0 { step * (S::LANES - 1) as f32 } else { 0.0 };
