@@ -107,9 +107,8 @@ impl Arguments {
                 std::fs::write(&path, bytes).writing(&path)?;
             }
             Predictions::Images(mut array) => {
-                let axes = array.shape().len();
                 array.white = Some(1.0);
-                formats::writer(&path)?(&path, &Image { array, spacing: vec![1.0; axes], origin: vec![0.0; axes] })?;
+                formats::writer(&path)?(&path, &Image::from(array))?;
             }
         }
         tracing::info!("wrote {}", path.display());

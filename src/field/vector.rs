@@ -139,6 +139,24 @@ impl<T: Real> Field<T> {
         });
     }
 
+    /// `self += change`, and then `change[i] = rule(change[i], self[i], other[i])`, in one sweep.
+    #[inline]
+    pub fn absorb(&mut self, change: &mut Self, other: &Self, rule: impl Fn(T, [T; 2]) -> T + Sync + Copy) {
+        let (len, changes) = (self.values.len(), change.values.chunks_mut(CHUNK));
+        let chunks = self.values.chunks_mut(CHUNK).zip(changes).zip(other.values.chunks(CHUNK));
+        threads::each(len, chunks, |((totals, changes), others)| {
+            simd::vectorised(
+                #[inline(always)]
+                move || {
+                    for ((total, change), &other) in totals.iter_mut().zip(changes).zip(others) {
+                        *total += *change;
+                        *change = rule(*change, [*total, other]);
+                    }
+                },
+            );
+        });
+    }
+
     /// The sum of `term` over the entries of several fields, on all ranks.
     #[inline]
     pub fn sum<const N: usize>(fields: [&Self; N], term: impl Fn([T; N]) -> f64 + Sync + Copy) -> f64 {

@@ -4,14 +4,14 @@ use std::ffi::{CStr, CString};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use hdf5::types::{FixedAscii, FixedUnicode, TypeDescriptor, VarLenAscii, VarLenUnicode};
+use hdf5::types::{FixedAscii, FixedUnicode, FloatSize, TypeDescriptor, VarLenAscii, VarLenUnicode};
 use hdf5::{Container, Dataset, File, Group, H5Type, Hyperslab, Location, SliceOrIndex};
 use ndarray::{ArrayViewD, IxDyn};
-use num_complex::Complex64;
+use num_complex::Complex;
 
 use super::{Array, Source, require_stored};
 use crate::error::InFile;
-use crate::{Error, Result, refuse, require};
+use crate::{Error, Real, Result, refuse, require};
 
 /// Fixed-length strings are read up to this many bytes.
 const TEXT_BYTES: usize = 1024;
@@ -65,9 +65,9 @@ pub fn open_array(path: &Path, inner: Option<&str>) -> Result<Array> {
 /// the wrong names succeeds with garbage.
 #[derive(Clone, Copy, H5Type)]
 #[repr(C)]
-struct RealImag {
-    real: f64,
-    imag: f64,
+struct RealImag<F: H5Type> {
+    real: F,
+    imag: F,
 }
 
 enum Numbers {
@@ -80,6 +80,8 @@ enum Numbers {
 struct Stored {
     dataset: Dataset,
     numbers: Numbers,
+    /// Single precision is read as it is and widened here, because HDF5 converts it a number at a time.
+    is_single: bool,
 }
 
 fn hyperslab(region: &[Range<usize>]) -> Hyperslab {
@@ -99,21 +101,26 @@ pub fn write_box<V: H5Type>(dataset: &Dataset, region: &[Range<usize>], values: 
     Ok(dataset.write_slice(ArrayViewD::from_shape(shape, values).map_err(Error::run)?, hyperslab(region))?)
 }
 
+impl Stored {
+    fn read_as<F: Real>(&self, region: &[Range<usize>]) -> hdf5::Result<Vec<f64>> {
+        let dataset = &self.dataset;
+        Ok(match self.numbers {
+            Numbers::Real => read_box::<F>(dataset, region)?.into_iter().map(F::wide).collect(),
+            Numbers::Boolean => read_box::<bool>(dataset, region)?.into_iter().map(f64::from).collect(),
+            Numbers::ComplexRI => {
+                read_box::<Complex<F>>(dataset, region)?.iter().flat_map(|z| [z.re.wide(), z.im.wide()]).collect()
+            }
+            Numbers::ComplexRealImag => {
+                read_box::<RealImag<F>>(dataset, region)?.iter().flat_map(|z| [z.real.wide(), z.imag.wide()]).collect()
+            }
+        })
+    }
+}
+
 impl Source for Stored {
     fn read(&self, region: &[Range<usize>]) -> Result<Vec<f64>> {
-        let dataset = &self.dataset;
-        let values =
-            match self.numbers {
-                Numbers::Real => read_box(dataset, region),
-                Numbers::Boolean => {
-                    read_box::<bool>(dataset, region).map(|flags| flags.into_iter().map(f64::from).collect())
-                }
-                Numbers::ComplexRI => read_box::<Complex64>(dataset, region)
-                    .map(|pairs| pairs.iter().flat_map(|z| [z.re, z.im]).collect()),
-                Numbers::ComplexRealImag => read_box::<RealImag>(dataset, region)
-                    .map(|pairs| pairs.iter().flat_map(|z| [z.real, z.imag]).collect()),
-            };
-        values.reading(Path::new(&format!("{}:{}", dataset.filename(), dataset.name())))
+        let values = if self.is_single { self.read_as::<f32>(region) } else { self.read_as::<f64>(region) };
+        values.reading(Path::new(&format!("{}:{}", self.dataset.filename(), self.dataset.name())))
     }
 }
 
@@ -144,6 +151,11 @@ pub fn array(dataset: Dataset) -> Result<Array> {
         }
         other => refuse!("{name} holds {other}, not numbers"),
     };
+    let single = TypeDescriptor::Float(FloatSize::U4);
+    let is_single = match &descriptor {
+        TypeDescriptor::Compound(compound) => compound.fields.iter().all(|field| field.ty == single),
+        plain => *plain == single,
+    };
     // A virtual dataset whose source is missing would read as zeros.
     let mut files = vec![file.clone()];
     for mapping in dataset.dcpl().reading(&file)?.virtual_map().iter().filter(|mapping| mapping.src_filename != ".") {
@@ -159,7 +171,7 @@ pub fn array(dataset: Dataset) -> Result<Array> {
         .and_then(|spacing| spacing.read_raw())
         .ok()
         .filter(|spacing| spacing.len() == shape.len());
-    let mut array = Array::new(&shape, components, Stored { dataset, numbers }).reading(Path::new(&name))?;
+    let mut array = Array::new(&shape, components, Stored { dataset, numbers, is_single }).reading(Path::new(&name))?;
     (array.name, array.files, array.spacing) = (name, files, spacing);
     Ok(array)
 }

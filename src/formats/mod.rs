@@ -76,6 +76,16 @@ pub struct Image {
     pub spacing: Vec<f64>,
     /// The position of the first entry, slowest axis first.
     pub origin: Vec<f64>,
+    /// Of the spacing and the origin; empty if it is not known.
+    pub unit: String,
+}
+
+impl From<Array> for Image {
+    /// On a grid of unit steps from zero.
+    fn from(array: Array) -> Self {
+        let axes = array.shape().len();
+        Self { array, spacing: vec![1.0; axes], origin: vec![0.0; axes], unit: String::new() }
+    }
 }
 
 /// The second file that writing `path` makes, in a format that keeps its header apart.

@@ -181,6 +181,8 @@ fn header(path: &Path, image: &Image) -> Result<Vec<u8>> {
     put(ONE.pixdim.0, pixdim.map(f32::to_le_bytes).as_flattened());
     put(ONE.vox_offset.0, &(ONE.header as f32 + 4.0).to_le_bytes());
     put(ONE.scaling.0, &1f32.to_le_bytes());
+    // xyzt_units: these have the codes 1 to 3, and 0 is unknown.
+    put(123, &[["m", "mm", "um"].iter().position(|&unit| unit == image.unit).map_or(0, |index| index as u8 + 1)]);
     // sform_code: the affine map is in the scanner's coordinates.
     put(254, &1i16.to_le_bytes());
     put(280, affine.map(f32::to_le_bytes).as_flattened());

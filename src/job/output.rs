@@ -158,9 +158,11 @@ impl Output {
         for path in &self.exports {
             let mut array = h5::open_array(&self.path, Some(if is_data { "/data" } else { "/solution" }))?;
             array.white = description.white;
-            let unit = vec![(0.0, 1.0); array.shape().len()];
-            let (origin, spacing) = if is_data { &unit } else { &description.coordinates }.iter().copied().unzip();
-            let image = Image { array, spacing, origin };
+            let mut image = Image::from(array);
+            if !is_data {
+                (image.origin, image.spacing) = description.coordinates.iter().copied().unzip();
+                image.unit.clone_from(&description.axis_units);
+            }
             if kind.exports(path, is_data) {
                 kind.export(path, is_data, &image)
             } else {

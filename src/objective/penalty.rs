@@ -244,13 +244,19 @@ impl<T: Real> Penalty<T> {
             {
                 return;
             }
-            self.descend(point, step, metric, out);
-            if self.norm_squared() > 0.0 {
-                let dual_step = self.dual_step(step, metric);
-                for _ in 0..self.prox_iterations {
-                    self.ascend(dual_step, out);
-                    self.descend(point, step, metric, out);
-                }
+            let dual_steps = if self.norm_squared() > 0.0 { self.prox_iterations } else { 0 };
+            let dual_step = if dual_steps > 0 { self.dual_step(step, metric) } else { 0.0 };
+            let (terms, finish) = self.with_shrinkage(point, step, metric);
+            let is_begun = match &mut splits(terms).collect::<Vec<_>>()[..] {
+                [(analysis, _, dual)] => dual_steps > 0 && analysis.step_prox(dual, dual_step, out, &finish),
+                _ => false,
+            };
+            if !is_begun {
+                pull_duals(terms, out, false, &finish);
+            }
+            for _ in usize::from(is_begun)..dual_steps {
+                splits(terms).for_each(|(analysis, weight, dual)| analysis.ascend(dual, dual_step, out, weight));
+                pull_duals(terms, out, false, &finish);
             }
         });
     }
@@ -258,21 +264,28 @@ impl<T: Real> Penalty<T> {
     /// The prox with the duals held as they are: that of the l1 and l2 terms and the bounds, at
     /// `point - step metric K' dual`.
     pub fn descend(&mut self, point: &Field<T>, step: f64, metric: Option<&Field<T>>, out: &mut Field<T>) {
-        self.shrink(point, step, metric, true, out);
+        let (terms, finish) = self.with_shrinkage(point, step, metric);
+        pull_duals(terms, out, false, &finish);
     }
 
     /// The prox of the l1 and l2 terms and the bounds alone.
     pub fn pointwise_prox(&mut self, point: &Field<T>, step: f64, out: &mut Field<T>) {
-        self.shrink(point, step, None, false, out);
+        pull_duals(&mut [], out, false, &self.with_shrinkage(point, step, None).1);
     }
 
-    fn shrink(&mut self, point: &Field<T>, step: f64, metric: Option<&Field<T>>, with_duals: bool, out: &mut Field<T>) {
+    /// The terms, and what turns a chunk of K' dual into one of [`Penalty::descend`].
+    fn with_shrinkage<'a>(
+        &'a mut self,
+        point: &'a Field<T>,
+        step: f64,
+        metric: Option<&'a Field<T>>,
+    ) -> (&'a mut [Term<T>], impl Fn(usize, &mut [T]) + Sync) {
         let [l1, l2] = self.pointwise_weights().map(T::of);
         let (limits, step) = (self.bounds.limits(&self.grid), T::of(step));
         let (point, metric) = (point.local(), metric.map(Field::local));
         let shrink =
             move |value: T, step: T| (value - value.at_least(-step * l1).at_most(step * l1)) / (T::one() + step * l2);
-        let finish = |start: usize, chunk: &mut [T]| {
+        let finish = move |start: usize, chunk: &mut [T]| {
             vectorised(
                 #[inline(always)]
                 || {
@@ -293,7 +306,7 @@ impl<T: Real> Penalty<T> {
                 },
             );
         };
-        pull_duals(if with_duals { &mut self.terms } else { &mut [] }, out, false, &finish);
+        (&mut self.terms, finish)
     }
 }
 

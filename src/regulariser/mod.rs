@@ -63,6 +63,12 @@ pub trait Analysis<T: Real> {
     /// `out = K' dual`, added to what is there if `accumulate`. `finish` then sees all of `out`.
     fn adjoint(&mut self, dual: &Field<T>, out: &mut Field<T>, accumulate: bool, finish: Finish<'_, T>);
 
+    /// [`Analysis::adjoint`] into `out`, [`Analysis::ascend`] at `out`, and the adjoint again, if
+    /// it can do those in one sweep through memory.
+    fn step_prox(&mut self, _dual: &mut Field<T>, _step: f64, _out: &mut Field<T>, _finish: Finish<'_, T>) -> bool {
+        false
+    }
+
     /// Sets `out` to the prox of `threshold` R at `point`, if it has a closed form.
     fn exact_prox(&mut self, _point: &Field<T>, _threshold: f64, _out: &mut Field<T>) -> bool {
         false

@@ -14,7 +14,7 @@ use crate::field::Grid;
 use crate::{Real, Result, require};
 
 /// The voxels from which a volume's dual is compact by default.
-const LARGE: usize = 1 << 23;
+const LARGE: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -34,7 +34,7 @@ pub struct TvSettings {
     pub isotropic: bool,
     /// The axes to take differences along, the slowest being 0; by default, all.
     pub axes: Option<Vec<usize>>,
-    /// Keep a volume's dual in 16 bits, to 2e-5 of the weight. It is the default from 2^23 voxels.
+    /// Keep a volume's dual in 16 bits, to 2e-5 of the weight. It is the default from 2^20 voxels.
     pub compact: Option<bool>,
     /// What the differences take to lie beyond the edge.
     pub boundary: Boundary,

@@ -134,8 +134,8 @@ impl Landscape {
             }
             if self.marks.contains(&mark) {
                 symbol(mark, (left, height - 22), self.scores.as_ref().map_or(self.colour(None), |_| WHITE))?;
-                area.draw(&Text::new(name, (left + 18, height - 31), LABEL))?;
-                left += 130;
+                area.draw(&Text::new(name, (left + 18, height - 34), LABEL))?;
+                left += 150;
             }
         }
         let Some((_, window)) = self.scores else { return Ok(()) };

@@ -85,3 +85,9 @@ pub fn prefetch<T>(_address: *const T) {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }
+
+/// [`prefetch`] for `len` entries.
+#[inline(always)]
+pub fn prefetch_all<T>(first: *const T, len: usize) {
+    (0..len).step_by(LINE / size_of::<T>()).for_each(|entry| prefetch(first.wrapping_add(entry)));
+}

@@ -12,7 +12,7 @@ mod x86;
 use std::ops::{Add, Div, Mul, Sub};
 use std::sync::OnceLock;
 
-pub use memory::{Aligned, prefetch};
+pub use memory::{Aligned, prefetch, prefetch_all};
 
 use crate::{Real, Result, refuse};
 

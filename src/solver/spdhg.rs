@@ -190,12 +190,11 @@ impl<T: Real> Solver<T> for Spdhg<T> {
                 },
             )
         })?;
-        z.add_scaled(1.0, work);
         let (ahead, step) = (T::of(1.0 / subsets.probability(subset)), T::of(tau));
         if metric.is_none() && self.pull.is_none() && !objective.penalty.has_smooth_part() {
-            work.update([x, z], move |change, [x, z]| x - step * (z + ahead * change));
+            z.absorb(work, x, move |change, [z, x]| x - step * (z + ahead * change));
         } else {
-            work.update([z], move |change, [z]| z + ahead * change);
+            z.absorb(work, x, move |change, [z, _]| z + ahead * change);
             objective.penalty.add_gradient(x, work);
             if let Some(pull) = &mut self.pull {
                 work.add_scaled(-1.0, pull);

@@ -169,6 +169,7 @@ fn inputs_that_do_not_belong_together_are_refused() {
         ("problem.additive=-1".into(), "not negative"),
         ("problem.kind=spect".into(), "describes pet data"),
         (format!("problem.attenuation={{file=\"{mu}\",scale=1000}}"), "1/cm"),
+        (format!("solution.initial={blobs} problem.attenuation={{file=\"{mu}\",slice=\"1:2\"}}"), "uncorrected"),
         (format!("solution.initial={blobs} solution.spacing=5"), "the solution has"),
         ("solution.shape=[28,28]".into(), "one slice"),
         ("solution.shape=[9,99999,99999]".into(), "limit"),
@@ -205,6 +206,7 @@ fn an_image_keeps_its_voxel_size_in_any_format_and_no_export_replaces_its_sample
     let folder = job("pet");
     let run = format!("run job.toml --restart problem.data={} solver.method=osem stop.passes=1", fixture("pet.hs"));
     folder.succeed(1, &format!("{run} solution.spacing=7 output.file=first.h5 output.export=['x.nii','x.hv']"));
+    assert_eq!(std::fs::read(folder.path("x.nii")).unwrap()[123], 2, "xyzt_units is NIFTI_UNITS_MM");
     for image in ["x.nii", "first.h5"] {
         folder.succeed(1, &format!("{run} solution.initial={image}"));
         assert_eq!(folder.open("job.result.h5").setting("solution.spacing")[2].as_float(), Some(7.0), "{image}");

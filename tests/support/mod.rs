@@ -125,7 +125,7 @@ impl Folder {
     /// Writes a real or complex array, in the format that the name's extension says.
     pub fn write_array(&self, name: &str, shape: &[usize], values: Vec<f64>) {
         let array = Array::from_values(shape, values.len() / shape.iter().product::<usize>(), values).unwrap();
-        let image = Image { array, spacing: vec![1.0; shape.len()], origin: vec![0.0; shape.len()] };
+        let image = Image::from(array);
         formats::writer(&self.path(name)).unwrap()(&self.path(name), &image).unwrap();
     }
 

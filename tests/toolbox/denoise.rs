@@ -103,6 +103,25 @@ fn a_compact_dual_gives_the_same_volume_and_resumes_exactly() {
     }
 }
 
+/// The planes are several bands high, and in the first shape the last band is one row.
+#[test]
+fn the_prox_in_one_sweep_is_the_plain_prox_however_the_planes_are_shared() {
+    let folder = Folder::with_job(
+        "problem.kind = 'denoise'\nsimulate = { truth = 'shepp-logan', noise = 0.3 }\n\
+         stop = { passes = 6, tolerance = 0 }\nsolver = { method = 'ista', step = 0.5, prox_iterations = 1 }\n\
+         solution = { spacing = [2, 1, 1.3], lower = 0.0 }\nregulariser = [{ kind = 'tv', weight = 0.05 }]",
+    );
+    for shape in ["[7,65,256]", "[5,9,3000]"] {
+        let solve = |options: &str| folder.solve(1, &format!("solution.shape={shape} {options}")).solution();
+        let (plain, swept) = (solve(""), solve("regulariser.0.compact=true parallel.threads=1"));
+        let gap = plain.iter().zip(&swept).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
+        assert!(gap > 0.0 && gap < 1e-4, "{gap}");
+        for threads in [3, 8] {
+            assert!(solve(&format!("regulariser.0.compact=true parallel.threads={threads}")) == swept);
+        }
+    }
+}
+
 #[test]
 fn a_pedestal_does_not_end_a_run_early() {
     let folder = Folder::with_job(

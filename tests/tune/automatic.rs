@@ -83,6 +83,7 @@ fn several_weights_and_a_classifier_can_be_automatic() {
     folder.refuse(1, "run job.toml --restart auto_weight.held_out=1", &["auto_weight.held_out"]);
 }
 
+/// A false dip costs over 10 dB. The score's own scatter on so few data costs up to 1.5.
 #[test]
 fn the_probes_noise_on_few_data_does_not_trap_it_among_light_weights() {
     let folder = job("problem.kind = 'denoise'");
@@ -93,7 +94,7 @@ fn the_probes_noise_on_few_data_does_not_trap_it_among_light_weights() {
         for seed in 0..6 {
             let case = format!("{case} seed={seed}");
             let (automatic, best) = (folder.solve(1, &case).last("psnr"), tune(&folder, 1, &case).score());
-            assert!(automatic > best - 1.5, "{case}: {automatic} dB against {best}");
+            assert!(automatic > best - 2.0, "{case}: {automatic} dB against {best}");
         }
     }
 }

@@ -101,3 +101,19 @@ fn an_earlier_tuning_is_tried_first() {
     folder.succeed(1, "tune job.toml output.file=next.h5 tune.start_from=job.tune.h5 tune.trials=1");
     assert_near(folder.open("next.h5").best(WEIGHT), earlier.best(WEIGHT), 1e-12);
 }
+
+#[test]
+fn check_reads_every_example_of_a_config_that_has_no_other_data() {
+    let folder = Folder::with_job(
+        "problem.kind = 'denoise'
+        regulariser = [{ kind = 'tv', weight = 0.1 }]
+        tune.parameters = [{ key = 'regulariser.0.weight', lower = 1e-3, upper = 1 }]
+        tune.examples = [{ data = 'a.npy', reference = 'a.npy' }, { data = 'b.npy', reference = 'a.npy' }]",
+    );
+    let write = |name: &str| folder.write_array(name, &[16, 16], (0..256).map(|i| f64::from(i % 7)).collect());
+    write("a.npy");
+    folder.refuse(1, "check job.toml", &["b.npy"]);
+    write("b.npy");
+    let answer = folder.succeed(1, "check job.toml").stdout;
+    assert!(answer.contains("examples: 2") && answer.contains("memory on 1 rank"), "{answer}");
+}

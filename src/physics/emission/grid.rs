@@ -174,6 +174,11 @@ impl Placement {
         match stated_extent(&array, self.offset)? {
             Some(Extent { shape, spacing, offset }) => {
                 let own = Volume::new(self.modality, three(&shape, 1), three(&spacing, 1.0), offset);
+                let [covered, length] = [&own, &volume].map(|volume| volume.shape[0] as f64 * volume.spacing[0]);
+                require!(
+                    volume.is_flat || own.shape[0] > 1 || 2.0 * covered >= length,
+                    at ATTENUATION, "{} is one slice of {covered} mm, and would leave the rest of the solution's {length:.0} mm uncorrected", array.name
+                );
                 volume = Volume { is_flat: volume.is_flat && shape[0] == 1, ..own };
             }
             None => {

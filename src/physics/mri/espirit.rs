@@ -3,7 +3,9 @@
 //! Patches of the calibration block span a subspace. In image space, the projector onto it is a
 //! small matrix at each voxel, and the coils' sensitivities are its eigenvector of eigenvalue 1.
 
-use faer::Mat;
+use faer::linalg::matmul::triangular::BlockStructure::{Rectangular, TriangularLower};
+use faer::linalg::matmul::triangular::matmul;
+use faer::{Accum, Mat, Par};
 use num_complex::{Complex32, Complex64};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -125,7 +127,9 @@ fn projector(block: &Block, kernel: [usize; 3], threshold: f64) -> Result<Vec<Co
     let patches = Mat::from_fn(taps * count, corner_offsets.len(), |entry, corner| {
         widen(block.coils[tap_offsets[entry].0][tap_offsets[entry].1 + corner_offsets[corner]])
     });
-    let mut pairs = eigenpairs(&(&patches * patches.adjoint()))?;
+    let (mut gram, [lower, full]) = (Mat::zeros(taps * count, taps * count), [TriangularLower, Rectangular]);
+    matmul(&mut gram, lower, Accum::Replace, &patches, full, patches.adjoint(), full, Complex64::ONE, Par::Seq);
+    let mut pairs = eigenpairs(&gram)?;
     let floor = threshold * threshold * pairs[0].0;
     pairs.retain(|pair| pair.0 > floor);
     let basis = Mat::from_fn(taps * count, pairs.len(), |entry, vector| pairs[vector].1[entry]);

@@ -36,7 +36,7 @@ fn deflated(bytes: &[u8]) -> Vec<u8> {
 }
 
 pub fn exported(path: &Path, rows: usize) {
-    let image = Image { array: counting(&[rows, WIDTH]), spacing: vec![1.0; 2], origin: vec![0.0; 2] };
+    let image = Image::from(counting(&[rows, WIDTH]));
     formats::writer(path).unwrap()(path, &image).unwrap();
 }
 

@@ -4,7 +4,7 @@ use ndarray::{ArrayView3, ArrayViewMut3, Axis, s};
 
 use super::View;
 use super::window::{Comb, GATHER, ONE, TWO, fixed, neighbours};
-use crate::simd::{Floats, Kernel, MAX_LANES, Simd};
+use crate::simd::{Floats, Kernel, MAX_LANES, Simd, prefetch};
 
 /// Sums held in registers: rows times slices, at most.
 pub const TILE: usize = 8;
@@ -95,6 +95,8 @@ impl Back<'_> {
                     }
                     for (row, sums) in (row..rows).zip(tile) {
                         for (voxels, sum) in slices.iter_mut().zip(sums) {
+                            // With few views the sums are soon done, and would wait for memory.
+                            prefetch(voxels.as_ptr().wrapping_add((row + ROWS) * columns + column));
                             add_into(simd, &mut voxels[row * columns + column..(row + 1) * columns], sum);
                         }
                     }

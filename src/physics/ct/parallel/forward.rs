@@ -7,7 +7,7 @@ use ndarray::{ArrayViewMut3, s};
 
 use super::View;
 use super::window::{Comb, GATHER, ONE, TWO, fixed, neighbours};
-use crate::simd::{Floats, Kernel, MAX_LANES, Simd};
+use crate::simd::{Floats, Kernel, MAX_LANES, Simd, prefetch};
 
 /// Lines in a strip.
 const LINES: usize = 16;
@@ -125,7 +125,10 @@ impl Forward<'_> {
                     // next row, and fills lines that are not read.
                     let mut tile = [simd.splat(0.0); MAX_LANES];
                     for (lane, values) in tile[..S::LANES].iter_mut().enumerate() {
-                        *values = load_or_zero(simd, voxels, (row + lane) * columns + first + line);
+                        let start = (row + lane) * columns + first + line;
+                        *values = load_or_zero(simd, voxels, start);
+                        // For the next strip: the processor does not follow a walk down the columns.
+                        prefetch(voxels.as_ptr().wrapping_add(start + 2 * LINES - 1));
                     }
                     simd.transpose(&mut tile);
                     for (lane, values) in tile[..S::LANES].iter().enumerate() {
