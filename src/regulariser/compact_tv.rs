@@ -119,11 +119,17 @@ impl<'a, T: Real> Sweep<'a, T> {
                 for (out, row) in out.chunks_mut(columns).zip(rows.clone()) {
                     let start = row * self.row_stride;
                     let above = if row > 0 { &dual[start + columns - self.row_stride..] } else { &self.zeros };
-                    let (y, x) = (&dual[start + columns..], &dual[start + 2 * columns..]);
-                    let changes = [(fz, &previous[start..], &dual[start..]), (fy, above, y), (fx, &self.zeros, x)];
-                    add_changes(&mut out[..1], changes, accumulate);
-                    let [z, y] = [0, 1].map(|axis| (changes[axis].0, &changes[axis].1[1..], &changes[axis].2[1..]));
-                    add_changes(&mut out[1..], [z, y, (fx, x, &x[1..])], accumulate);
+                    let (z, y, x) = (&dual[start..], &dual[start + columns..], &dual[start + 2 * columns..]);
+                    let previous = &previous[start..];
+                    if !accumulate {
+                        out.fill(T::zero());
+                    }
+                    out[0] += change(fz, previous[0], z[0]) + change(fy, above[0], y[0]) + change(fx, 0, x[0]);
+                    let along_z = previous[1..].iter().zip(&z[1..]);
+                    let neighbours = along_z.zip(above[1..].iter().zip(&y[1..])).zip(x.iter().zip(&x[1..]));
+                    for (out, ((z, y), x)) in out[1..].iter_mut().zip(neighbours) {
+                        *out += change(fz, *z.0, *z.1) + change(fy, *y.0, *y.1) + change(fx, *x.0, *x.1);
+                    }
                 }
             },
         );
@@ -191,16 +197,9 @@ fn ascend_row<T: Real>(
     }
 }
 
-/// Sets `out` to the sum of `factor (from - to)`, or adds that to it.
 #[inline(always)]
-fn add_changes<T: Real>(out: &mut [T], changes: [(T, &[i16], &[i16]); 3], accumulate: bool) {
-    let [z, y, x] = changes.map(|(factor, from, to)| (factor, &from[..out.len()], &to[..out.len()]));
-    for (i, out) in out.iter_mut().enumerate() {
-        let change = |(factor, from, to): (T, &[i16], &[i16])| {
-            factor * T::of(((i32::from(from[i]) - i32::from(to[i])) as f32).into())
-        };
-        *out = if accumulate { *out } else { T::zero() } + change(z) + change(y) + change(x);
-    }
+fn change<T: Real>(factor: T, from: i16, to: i16) -> T {
+    factor * T::of(((i32::from(from) - i32::from(to)) as f32).into())
 }
 
 impl<T: Real> Analysis<T> for CompactTv {

@@ -1,16 +1,24 @@
 //! The cone kernels' working copies, in which z and the detector's rows are the fastest axes.
 
-use ndarray::{ArrayView3, ArrayViewMut3, Axis, s};
+use ndarray::{ArrayView2, ArrayView3, ArrayViewMut3, Axis, s};
 
 use super::line::PAD;
 use super::transpose::{AddTransposed, matrix, matrix_mut};
 use super::view::Voxels;
-use crate::simd::{Aligned, Level, MAX_LANES};
+use crate::simd::{Aligned, Level, MAX_LANES, prefetch_all};
 
 /// The distance between detector columns: the rows, and zeros that two neighbours share. [`PAD`]
 /// more zeros lead the first.
 pub fn column_stride(rows: usize) -> usize {
     rows.next_multiple_of(MAX_LANES) + PAD
+}
+
+/// Fetches the (z, x) plane that lies `pitch` after this one. Its rows are too short and far apart
+/// for the processor to follow.
+fn fetch_next(plane: ArrayView2<'_, f32>, pitch: isize) {
+    for row in plane.rows() {
+        prefetch_all(row.as_ptr().wrapping_offset(pitch), row.len() + MAX_LANES - 1);
+    }
 }
 
 /// A box of the volume that fits in the second-level cache, with a border of zeros. The projection
@@ -60,7 +68,9 @@ impl Tile {
     pub fn load(&mut self, volume: ArrayView3<'_, f32>, voxels: &Voxels, level: Level) {
         self.reset(voxels);
         let (first, [x, y, z]) = (self.first(), voxels.clone());
-        for (row, from) in volume.slice(s![z, y, x]).axis_iter(Axis(1)).enumerate() {
+        let (part, pitch) = (volume.slice(s![z, y, x]), volume.strides()[1]);
+        for (row, from) in part.axis_iter(Axis(1)).enumerate() {
+            fetch_next(from, pitch);
             let lines = &mut self.store[first + row * self.strides[1]..];
             level.run(AddTransposed { from, to: matrix_mut(lines, [self.shape[0], self.shape[2]], self.strides[0]) });
         }
@@ -68,7 +78,9 @@ impl Tile {
 
     /// Adds the tile to its box of the volume.
     pub fn add_to(&self, mut part: ArrayViewMut3<'_, f32>, level: Level) {
+        let pitch = part.strides()[1];
         for (row, to) in part.axis_iter_mut(Axis(1)).enumerate() {
+            fetch_next(to.view(), pitch);
             let lines = &self.store[self.first() + row * self.strides[1]..];
             level.run(AddTransposed { from: matrix(lines, [self.shape[0], self.shape[2]], self.strides[0]), to });
         }

@@ -9,12 +9,14 @@ use num_complex::Complex32;
 
 use super::{BATCH, Factor, NONE, POINTS, Stencil, Tree, Wavefield};
 use crate::real::narrow;
-use crate::simd::{MAX_LANES, update, vectorised};
+use crate::simd::{MAX_LANES, prefetch_all, update, vectorised};
 use crate::{Error, Result};
 
 /// The largest residual that is let through, as a fraction of its right-hand side.
 const TOLERANCE: f32 = 3e-4;
 const MOST_CORRECTIONS: usize = 6;
+/// The wavefield is fetched this many equations ahead, at the middle and the corners of the stencil.
+const LEAD: usize = 12;
 
 /// Rows of the matrix, each as its nine rows and entries. The fifth is the row itself.
 #[derive(Default)]
@@ -109,7 +111,10 @@ impl Factor {
                     #[inline(always)]
                     || {
                         let (mut energy, mut sources) = ([0.0; BATCH], sources.chunks(len));
-                        for equation in equations {
+                        for (index, equation) in equations.iter().enumerate() {
+                            for &(row, _) in equations.get(index + LEAD).into_iter().flatten().step_by(2) {
+                                prefetch_all(field.row(row).as_ptr(), len);
+                            }
                             let residual = &mut [0.0; 2 * BATCH][..len];
                             if has_source(field, equation[4].0) {
                                 residual.copy_from_slice(sources.next().unwrap_or_default());
