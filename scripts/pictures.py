@@ -30,7 +30,7 @@ PANEL_WIDTH = 300
 
 
 def report(program: str, name: str) -> dict[str, Image.Image]:
-    """The panels of the report on a config's result, by title."""
+    """The panels of the report on a config's result, by title less its units."""
     with tempfile.TemporaryDirectory() as folder:
         config = PROJECT / "configs" / f"{name}.toml"
         command, ending = ("tune", "tune") if name.startswith("tune") else ("run", "result")
@@ -38,7 +38,7 @@ def report(program: str, name: str) -> dict[str, Image.Image]:
         arguments = ["report", f"{name}.{ending}.h5", "-o", "page.html"]
         subprocess.run([program, *arguments], cwd=folder, check=True)
         page = Path(folder, "page.html").read_text()
-    found = re.findall(r'<img alt="([^"]*)" src="data:image/png;base64,([^"]*)"', page)
+    found = re.findall(r'<img alt="([^"(]*)(?: \(.*?)?" src="data:image/png;base64,([^"]*)"', page)
     return {title: Image.open(io.BytesIO(base64.b64decode(text))) for title, text in found[::-1]}
 
 
