@@ -140,9 +140,13 @@ impl Physics<f32> for Toeplitz {
         // All this rank's coils are compared, or subsets with different weights would each remake the kernel.
         let held = fit.data.layout().local_blocks();
         let weights = held.first().and_then(|&coil| fit.data.block(coil).weights);
+        // The convolution would count the samples that are left out of the fit, as held-out ones are.
+        let has_gaps =
+            |&coil: &usize| fit.data.block(coil).observed.iter().fold(false, |any, value| any | value.is_nan());
         if coils.is_empty()
             || !fit.loss.traits().quadratic
             || held[1..].iter().any(|&coil| fit.data.block(coil).weights != weights)
+            || coils.iter().any(has_gaps)
         {
             return self.plain.gauss_newton(x, direction, coils, fit, out);
         }
