@@ -3,6 +3,7 @@
 
 pub mod crf;
 pub mod ct;
+mod defaults;
 pub mod denoise;
 pub mod emission;
 mod linear;

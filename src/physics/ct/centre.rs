@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::orbit::Orbit;
+use super::repair::{despeckle, fill_gaps};
 use super::selection::middle;
-use super::sinogram::{Frames, Reader, despeckle, fill_gaps};
+use super::sinogram::{Frames, Reader};
 use crate::{Result, require};
 
 /// Detector rows that are compared, from the middle of the frame.

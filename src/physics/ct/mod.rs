@@ -10,6 +10,7 @@ mod padding;
 mod paganin;
 pub mod parallel;
 mod redundancy;
+mod repair;
 mod rig;
 mod scan;
 mod selection;

@@ -73,7 +73,9 @@ impl Rig {
                 let found = setup.comm.on_root(|| centre::find(&frames, &orbit)).at("problem.centre")?;
                 require!(found.is_some() || asked.is_none(), at "problem.centre", "{NO_MIRROR}; give it as a column");
                 if found.is_none() {
-                    tracing::warn!("{NO_MIRROR}. Taking the detector's middle, which may be wrong; set problem.centre");
+                    tracing::warn!(
+                        "warning: {NO_MIRROR}. Taking the detector's middle, which may be wrong; set problem.centre"
+                    );
                 }
                 found.map_or(middle, |found| selection.to_stored(1, found))
             }

@@ -50,6 +50,7 @@ impl Selection {
         ((self.pixels[axis].start + self.pixels[axis].end - 1) as f64 / 2.0, (self.shape()[axis] - 1) as f64 / 2.0)
     }
 
+    /// Prepared pixels are square, so both axes scale by the columns' bin.
     pub fn to_prepared(&self, axis: usize, stored: f64) -> f64 {
         let (stored_middle, middle) = self.middles(axis);
         stored / self.bins[1] as f64 + (middle - stored_middle / self.bins[1] as f64)

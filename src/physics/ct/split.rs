@@ -13,7 +13,7 @@ use super::rig::Rig;
 use super::stack::{self, Resampled, Resampling};
 use crate::field::{DataLayout, Grid, Split};
 use crate::parallel::{Comm, share};
-use crate::physics::{Fused, Linear, Model, Setup};
+use crate::physics::{Linear, Model, Setup};
 use crate::simd::Level;
 use crate::{Result, require};
 
@@ -129,7 +129,7 @@ impl Share {
                 Box::new(Resampled { projector, bins, slices_to_rows: resampling.part(&self.slices, &self.rows) });
         }
         let slabs = Slabs { projector, exchange: self.exchange.clone(), bins, reached: Vec::new() };
-        Model::new(Fused::new(slabs, layout), grid, layout)
+        Model::linear(slabs, grid, layout)
     }
 }
 

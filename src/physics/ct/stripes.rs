@@ -3,7 +3,7 @@
 //! Neighbouring columns see much the same values, only at other angles. Once each column is sorted
 //! along the views, what sets one apart is its pixel's fault, and a median across columns removes it.
 
-use super::sinogram::fill_gaps;
+use super::repair::fill_gaps;
 use crate::field::{DataField, Split};
 use crate::parallel::threads;
 

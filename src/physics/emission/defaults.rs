@@ -74,7 +74,7 @@ pub fn suggest(config: &Config, model: &mut Model<f32>, data: &Data<f32>) -> Res
 /// SVRG in the emission metric if all is smooth. With TV and its kin the general choice, SPDHG, is faster.
 fn choose_solver(config: &Config) {
     let is_baseline = config.word("solver.preconditioner").as_deref() == Some("petric");
-    if !config.has("solver.method") && !config.has("solver.gradient") && (!has_prox(config) || is_baseline) {
+    if !config.names_solver() && (!has_prox(config) || is_baseline) {
         config.record("solver.method", "ista");
         config.record("solver.gradient", "svrg");
     }

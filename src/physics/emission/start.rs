@@ -11,7 +11,7 @@ const SUBSETS: usize = 14;
 const VIEWS_PER_SUBSET: usize = 4;
 
 /// The sensitivity of `views`: the back projection of the weights of the bins that are fitted.
-fn back_project(model: &mut Model<f32>, data: &Data<f32>, views: &[usize], out: &mut Field<f32>) -> Result<()> {
+fn find_sensitivity(model: &mut Model<f32>, data: &Data<f32>, views: &[usize], out: &mut Field<f32>) -> Result<()> {
     let mut weights = |view: usize, piece: &mut [f32]| {
         let datum = data.block(view);
         for (bin, entry) in piece.iter_mut().enumerate() {
@@ -24,7 +24,7 @@ fn back_project(model: &mut Model<f32>, data: &Data<f32>, views: &[usize], out: 
 /// The uniform image, over what the scanner sees, that gives as many counts as were measured.
 pub fn uniform(model: &mut Model<f32>, data: &Data<f32>) -> Result<Field<f32>> {
     let mut x = Field::zeros(model.grid(), 1);
-    back_project(model, data, &model.all_blocks(), &mut x)?;
+    find_sensitivity(model, data, &model.all_blocks(), &mut x)?;
     let sensitivity = Field::sum([&x], |[entry]| f64::from(entry));
     require!(sensitivity > 0.0, "no bin sees any voxel: check the grid, the efficiency and the attenuation");
     let total = |values: &[f32]| {
@@ -47,7 +47,7 @@ pub fn osem(model: &mut Model<f32>, data: &Data<f32>) -> Result<Field<f32>> {
     order.sort_by_key(|subset| subset.reverse_bits());
     for subset in order {
         let views: Vec<_> = views[subset..].iter().copied().step_by(count).collect();
-        back_project(model, data, &views, &mut sensitivity)?;
+        find_sensitivity(model, data, &views, &mut sensitivity)?;
         pull_back(model, data, &x, &views, |_, _| {}, &mut gradient)?;
         x.update([&gradient, &sensitivity], |x, [g, s]| if s > 0.0 { x * (1.0 - g / s).max(0.1) } else { x });
     }

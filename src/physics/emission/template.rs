@@ -6,11 +6,10 @@ use super::Scan;
 use crate::config::Config;
 use crate::{Result, refuse};
 
-/// `model` is the commented keys of the modality's own model.
-pub fn write(kind: &str, path: &Path, model: &str) -> Result<String> {
+/// `table` is the key of the modality's geometry, and `model` is the commented keys of the modality's own model.
+pub fn write(kind: &str, table: &str, path: &Path, model: &str) -> Result<String> {
     let data = toml::Value::from(path.to_string_lossy().as_ref());
     let config = Config::parse(&format!("problem = {{ kind = \"{kind}\", data = {data} }}"), Path::new("init"), &[])?;
-    let table = if kind == "pet" { "problem.scanner" } else { "problem.camera" };
     let scan = Scan::open(&config, table, || refuse!("the data have no geometry"))?;
     Ok(format!(
         r#"[problem]

@@ -5,7 +5,8 @@ use num_complex::Complex32;
 use super::encoding::Sites;
 use super::scan::{MAX_VOXELS, Samples, Scan, Source, check_shape};
 use super::settings::{Axis, Settings};
-use super::{BUILT_IN_MAPS, volume};
+use super::values::{long_axes, read_complex, read_into};
+use super::volume;
 use crate::config::Config;
 use crate::error::Blame;
 use crate::formats::{self, Array, ArraySpec, cfl, checked_len, h5, ismrmrd};
@@ -14,48 +15,6 @@ use crate::{Result, refuse, require};
 /// A simulation's image and coils, if nothing gives them.
 const PHANTOM_SIDE: usize = 256;
 const PHANTOM_COILS: usize = 8;
-
-/// Entries read at once from a plain file. Pieces that stay in cache halve the time that reading takes.
-const PIECE: usize = 1 << 12;
-
-/// Replaces `values` by those at an index of some leading axes, as complex numbers.
-pub fn read_into(array: &Array, indices: &[Option<usize>], values: &mut Vec<Complex32>) -> Result<()> {
-    let mut region = array.whole();
-    for (range, index) in region.iter_mut().zip(indices) {
-        *range = index.map_or(range.clone(), |index| index..index + 1);
-    }
-    let (len, axis) = (
-        region.iter().map(|range| range.len()).product::<usize>(),
-        region.iter().position(|range| range.len() > 1).unwrap_or(0),
-    );
-    let planes = region[axis].clone();
-    // HDF5 would unpack a compressed chunk again for every piece.
-    let step = if array.files.iter().any(|path| h5::is_hdf5(path)) {
-        planes.len()
-    } else {
-        PIECE.div_ceil(len / planes.len())
-    };
-    values.clear();
-    values.try_reserve(len).map_err(|_| crate::Error::input(format!("{} does not fit in memory", array.name)))?;
-    for start in planes.clone().step_by(step) {
-        region[axis] = start..planes.end.min(start + step);
-        let piece = array.read::<f32>(&region)?;
-        match array.components() {
-            1 => values.extend(piece.into_iter().map(Complex32::from)),
-            _ => values.extend_from_slice(bytemuck::cast_slice(&piece)),
-        }
-    }
-    Ok(())
-}
-
-pub fn read_complex(array: &Array, indices: &[Option<usize>]) -> Result<Vec<Complex32>> {
-    let mut values = Vec::new();
-    read_into(array, indices, &mut values).map(|()| values)
-}
-
-pub fn long_axes(shape: &[usize]) -> Vec<usize> {
-    shape.iter().copied().filter(|&len| len > 1).collect()
-}
 
 /// The points of a trajectory, for one frame or for each in turn.
 struct Trajectory {
@@ -246,9 +205,7 @@ impl Source for Samples {
 
 /// The scan that a simulation with no data file fills in.
 pub fn blank(config: &Config, settings: &Settings, shape: Option<&[usize]>) -> Result<Scan> {
-    let maps =
-        settings.coil_maps.as_ref().filter(|spec| !spec.word().is_some_and(|word| BUILT_IN_MAPS.contains(&word)));
-    let maps = maps.map(|spec| spec.open(config, "problem.coil_maps")).transpose()?.map(|maps| long_axes(maps.shape()));
+    let maps = settings.given_maps(config)?.map(|maps| long_axes(maps.shape()));
     let maps = maps.as_ref().and_then(|maps| maps.split_first()).filter(|(_, image)| image.len() >= 2);
     let (coils, shape) = (
         settings.coils.or(maps.map(|(&coils, _)| coils)).unwrap_or(PHANTOM_COILS),

@@ -3,7 +3,7 @@
 use num_complex::Complex32;
 
 use super::coils::{Coils, widen};
-use super::encoding::{Encoding, Scratch, Sites, unravel};
+use super::encoding::{Encoding, Scratch, Sites, centred};
 use super::gridding::Window;
 use super::scan::Samples;
 
@@ -14,14 +14,6 @@ pub struct Block {
     pub shape: [usize; 3],
     /// Each coil's values, in row-major order.
     pub coils: Coils,
-}
-
-/// The indices of a centred box in a grid.
-fn centred(size: [usize; 3], shape: [usize; 3]) -> impl Iterator<Item = u32> {
-    (0..size.iter().product()).map(move |entry| {
-        let inner = unravel(entry, size);
-        (0..3).fold(0, |index, axis| index * shape[axis] + shape[axis] / 2 - size[axis] / 2 + inner[axis]) as u32
-    })
 }
 
 impl Block {

@@ -80,8 +80,7 @@ pub fn suggest(
         }
     }
     let is_split = kinds.iter().any(|kind| !["l2", "learned"].contains(&kind.as_str()));
-    let is_open = ["solver.method", "solver.gradient"].iter().all(|key| !config.has(key));
-    if is_open && is_split && hints.is_on_grid && loss != "l1" {
+    if !config.names_solver() && is_split && hints.is_on_grid && loss != "l1" {
         config.record("solver.method", "fista");
         // A pass costs little more than a dual step here, so long inner loops do not pay.
         config.default("solver.prox_iterations", if kinds.len() == 1 && kinds[0] == "wavelet" { 1 } else { 2 });

@@ -22,6 +22,14 @@ pub fn unravel(index: usize, shape: [usize; 3]) -> [usize; 3] {
     [index / (shape[1] * shape[2]), index / shape[2] % shape[1], index % shape[2]]
 }
 
+/// The indices of a centred box in a grid.
+pub(super) fn centred(size: [usize; 3], shape: [usize; 3]) -> impl Iterator<Item = u32> {
+    (0..size.iter().product()).map(move |entry| {
+        let inner = unravel(entry, size);
+        (0..3).fold(0, |index, axis| index * shape[axis] + shape[axis] / 2 - size[axis] / 2 + inner[axis]) as u32
+    })
+}
+
 impl Sites {
     pub fn everywhere(shape: [usize; 3]) -> Self {
         Self::Grid((0..shape.iter().product::<usize>() as u32).collect())

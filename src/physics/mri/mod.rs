@@ -19,6 +19,7 @@ mod settings;
 mod signal;
 mod template;
 mod toeplitz;
+mod values;
 pub mod wide;
 
 use std::rc::Rc;
@@ -27,7 +28,7 @@ use self::prepare::{Prepared, Preparer};
 use self::scan::Scan;
 use self::settings::Settings;
 use super::denoise::boxcar;
-use super::{AnyProblem, Description, Model, Problem, Registration, Setup};
+use super::{AnyProblem, Description, Model, Problem, Registration, Setup, phantom};
 use crate::config::{Keys, PerAxis};
 use crate::field::{Data, DataField, DataLayout, Field, Grid, Split};
 use crate::formats::ArraySpec;
@@ -38,7 +39,7 @@ pub const REGISTRATION: Registration =
     Registration { name: "mri", build, template: template::write, keys: Keys::of::<settings::Settings>, own_keys: &[] };
 
 /// Words that are not file names.
-const BUILT_IN: [&str; 4] = ["zero-filled", "coil-combined", "shepp-logan", boxcar::NAME];
+const BUILT_IN: [&str; 4] = ["zero-filled", "coil-combined", phantom::NAMES[0], boxcar::NAME];
 const BUILT_IN_MAPS: [&str; 2] = ["espirit", "birdcage"];
 
 /// An image's shape as (z, y, x).
@@ -67,10 +68,11 @@ fn build(setup: &Setup<'_>) -> Result<AnyProblem> {
     let scan =
         comm.agree(setup.solution_shape(&BUILT_IN).and_then(|shape| Scan::open(config, &settings, shape.as_deref())))?;
     complete(&mut settings, &scan)?;
-    let maps = 2 * scan.frames * settings.virtual_coils.unwrap_or(scan.coils);
+    let coils = settings.virtual_coils.unwrap_or(scan.coils);
+    let maps = 2 * scan.frames * coils;
     comm.agree(setup.require_room(maps as f64 / comm.size() as f64, &scan.shape))?;
     config.record("problem", &settings);
-    let (grid, coils) = (Rc::new(grid(setup, &scan)?), settings.virtual_coils.unwrap_or(scan.coils));
+    let grid = Rc::new(grid(setup, &scan)?);
     let (is_slab, is_stack, is_on_grid) = (grid.split == Split::Slab, scan.frames > 1, scan.off_grid.is_none());
     let holds: Vec<_> = (setup.deal)(coils, 1)?.into_iter().map(|owner| is_slab || owner == comm.rank()).collect();
     let held = if is_slab { grid.slab() } else { 0..scan.frames };
@@ -147,7 +149,7 @@ fn grid(setup: &Setup<'_>, scan: &Scan) -> Result<Grid> {
         [&[first][..usize::from(frames > 1)], rest].concat()
     }
     let (shape, margin) = (stacked(scan.frames, scan.frames, &scan.shape), stacked(scan.frames, 0, &scan.margin));
-    let visible: Vec<_> = shape.iter().zip(&margin).map(|(len, margin)| len - 2 * margin).collect();
+    let visible = stacked(scan.frames, scan.frames, &scan.visible_shape());
     require!(setup.solution.shape.as_ref().is_none_or(|given| *given == visible), at "solution.shape", "the data give an image of {visible:?}");
     let spacing = scan
         .spacing

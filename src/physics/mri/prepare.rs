@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use num_complex::Complex32;
 
-use super::arrays::{long_axes, read_complex};
 use super::calibration::Block;
 use super::coils::{Coils, Mixing, birdcage};
-use super::encoding::{Encoding, Scratch, Sites, unravel};
+use super::encoding::{Encoding, Scratch, Sites, centred};
 use super::scan::{Samples, Scan};
 use super::sense::{Frame, Maps};
 use super::settings::Settings;
+use super::values::{long_axes, on_samples, read_complex};
 use super::wide::to_strips;
 use super::{espirit, volume};
 use crate::error::Blame;
@@ -75,14 +75,7 @@ impl<'a> Preparer<'a> {
             .noise
             .as_ref()
             .filter(|noise| settings.whiten && noise.iter().flatten().any(|value| *value != Complex32::ZERO));
-        let maps = settings
-            .coil_maps
-            .as_ref()
-            .filter(|spec| !spec.word().is_some_and(|word| super::BUILT_IN_MAPS.contains(&word)));
-        let on_samples = |spec: &Option<ArraySpec>, key: &str| {
-            let shape = scan.off_grid.as_ref().unwrap_or(&scan.shape);
-            spec.as_ref().map(|spec| broadcast(&spec.open(setup.config, key)?, shape).at(key)).transpose()
-        };
+        let sample_shape = scan.off_grid.as_ref().unwrap_or(&scan.shape);
         Ok(Self {
             setup,
             settings,
@@ -91,9 +84,9 @@ impl<'a> Preparer<'a> {
             is_dense,
             shape: volume(&scan.shape),
             whitening: noise.map(|noise| Mixing::whitening(noise)).transpose().at("problem.noise")?,
-            maps: maps.map(|spec| spec.open(setup.config, MAPS)).transpose()?,
-            mask: on_samples(&settings.mask, "problem.mask")?,
-            weights: on_samples(&settings.sample_weights, "problem.sample_weights")?,
+            maps: settings.given_maps(setup.config)?,
+            mask: on_samples(setup.config, "problem.mask", &settings.mask, sample_shape)?,
+            weights: on_samples(setup.config, "problem.sample_weights", &settings.sample_weights, sample_shape)?,
             group: None,
             last: None,
         })
@@ -229,8 +222,8 @@ impl<'a> Preparer<'a> {
 
     /// One coil's map from (coil, image) or (frame, coil, image). It may leave out the margin, where it is then zero.
     fn given_map(&self, array: &Array, frame: usize, coil: usize) -> Result<Vec<Complex32>> {
-        let Scan { frames, coils, shape, margin, .. } = self.scan;
-        let visible: Vec<_> = shape.iter().zip(margin).map(|(len, margin)| len - 2 * margin).collect();
+        let Scan { frames, coils, shape, .. } = self.scan;
+        let visible = self.scan.visible_shape();
         let fits = |frames: usize, image: &[usize]| {
             long_axes(array.shape()) == long_axes(&[&[frames, *coils], image].concat())
         };
@@ -249,34 +242,8 @@ impl<'a> Preparer<'a> {
         if image == shape {
             return Ok(map);
         }
-        let (inner, mut whole) = (volume(image), vec![Complex32::ZERO; shape.iter().product()]);
-        for (voxel, value) in map.into_iter().enumerate() {
-            let index = unravel(voxel, inner);
-            whole[(0..3)
-                .fold(0, |at, axis| at * self.shape[axis] + index[axis] + (self.shape[axis] - inner[axis]) / 2)] =
-                value;
-        }
+        let mut whole = vec![Complex32::ZERO; shape.iter().product()];
+        centred(volume(image), self.shape).zip(map).for_each(|(voxel, value)| whole[voxel as usize] = value);
         Ok(whole)
     }
-}
-
-/// A real, non-negative array stretched to a shape by NumPy's rule.
-pub fn broadcast(array: &Array, shape: &[usize]) -> Result<Vec<f32>> {
-    require!(!shape.is_empty(), "the readouts of this file have no fixed shape; use loss.weights");
-    let values = read_complex(array, &[])?;
-    require!(
-        values.iter().all(|value| value.re >= 0.0 && value.im == 0.0),
-        "{} must be real and not negative",
-        array.name
-    );
-    let own = if long_axes(array.shape()) == long_axes(shape) { shape } else { array.shape() };
-    let view = ndarray::ArrayViewD::from_shape(own, &values).map_err(crate::Error::input)?;
-    let Some(stretched) = view.broadcast(shape) else {
-        crate::refuse!(
-            "{} has shape {:?}, which does not stretch to one coil's samples, {shape:?}",
-            array.name,
-            array.shape()
-        );
-    };
-    Ok(stretched.iter().map(|value| value.re).collect())
 }

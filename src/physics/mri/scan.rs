@@ -3,6 +3,7 @@
 use super::coils::{Coils, widen};
 use super::encoding::Sites;
 use super::settings::{MAX_COILS, Settings};
+use super::values::read_complex;
 use super::{acquisitions, arrays};
 use crate::config::Config;
 use crate::error::Blame;
@@ -82,10 +83,15 @@ impl Scan {
         if let Some(spec) = &settings.noise {
             let array = spec.open(config, "problem.noise")?;
             require!(array.shape()[0] == scan.coils, at "problem.noise", "{} has shape {:?}, but must be (coil, sample) with {} coils", array.name, array.shape(), scan.coils);
-            let coil = |coil: usize| arrays::read_complex(&array, &[Some(coil)]);
+            let coil = |coil: usize| read_complex(&array, &[Some(coil)]);
             scan.noise = Some((0..scan.coils).map(coil).collect::<Result<_>>().at("problem.noise")?);
         }
         Ok(scan)
+    }
+
+    /// One frame's image without its margin.
+    pub fn visible_shape(&self) -> Vec<usize> {
+        self.shape.iter().zip(&self.margin).map(|(len, margin)| len - 2 * margin).collect()
     }
 
     /// The root mean square of the noise scan, unless it is empty.

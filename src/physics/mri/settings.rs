@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::espirit;
 use super::gridding::{ACCURACIES, Window};
 use super::sampling::{Radial, Undersample};
+use super::{BUILT_IN_MAPS, espirit};
 use crate::config::Config;
-use crate::formats::ArraySpec;
+use crate::formats::{Array, ArraySpec};
 use crate::{Error, Result, require};
 
 pub const MAX_COILS: usize = 1024;
@@ -115,6 +115,13 @@ impl Settings {
         require!(settings.coils.is_none_or(|coils| (1..=MAX_COILS).contains(&coils)), at "problem.coils", "must be from 1 to {MAX_COILS}");
         require!(settings.trajectory.is_none() || settings.radial.is_none(), at "problem.radial", "cannot be given with problem.trajectory");
         Ok(settings)
+    }
+
+    /// The array that `coil_maps` gives, unless it names a method.
+    pub fn given_maps(&self, config: &Config) -> Result<Option<Array>> {
+        let spec =
+            self.coil_maps.as_ref().filter(|spec| !spec.word().is_some_and(|word| BUILT_IN_MAPS.contains(&word)));
+        spec.map(|spec| spec.open(config, "problem.coil_maps")).transpose()
     }
 
     /// The narrowest window that meets the tolerance.

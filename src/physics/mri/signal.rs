@@ -6,12 +6,12 @@ use num_complex::Complex64;
 use rustfft::algorithm::{Dft, Radix4};
 use rustfft::{Fft, FftDirection};
 
-use super::prepare::broadcast;
 use super::settings::Settings;
+use super::values::on_samples;
 use crate::config::{Config, PerAxis};
 use crate::error::Blame;
 use crate::field::{Data, DataField, DataLayout, Field, Grid, Split};
-use crate::formats::{Array, ArraySpec};
+use crate::formats::Array;
 use crate::loss::scale::ScaleRule;
 use crate::physics::denoise::boxcar;
 use crate::physics::{Kind, Linear, Model, Problem, Setup};
@@ -85,10 +85,7 @@ pub fn build(setup: &Setup<'_>, settings: &Settings) -> Result<Option<Problem<f6
     require!(setup.split != Some(Split::Slab), at "parallel.split", "a signal cannot be cut into slabs");
     let grid = Rc::new(Grid { components: 2, ..setup.grid(&[len], PerAxis::All(1.0))? });
     let layout = DataLayout::from_owners(&[2 * len], &[0], 2, setup.comm);
-    let on_samples = |spec: &Option<ArraySpec>, key: &str| {
-        spec.as_ref().map(|spec| broadcast(&spec.open(config, key)?, &[len]).at(key)).transpose()
-    };
-    let mask = on_samples(&settings.mask, "problem.mask")?;
+    let mask = on_samples(config, "problem.mask", &settings.mask, &[len])?;
     let values = stored.filter(|_| !setup.simulating).map(|data| data.read_all::<f64>()).transpose();
     let (values, mut data) = (values.at("problem.data")?, Data::new(DataField::zeros(&layout)));
     for (sample, pair) in data.observed.local_mut().chunks_mut(2).enumerate() {
@@ -97,7 +94,7 @@ pub fn build(setup: &Setup<'_>, settings: &Settings) -> Result<Option<Problem<f6
             pair.fill(f64::NAN);
         }
     }
-    data.weights = on_samples(&settings.sample_weights, "problem.sample_weights")?.map(|values| {
+    data.weights = on_samples(config, "problem.sample_weights", &settings.sample_weights, &[len])?.map(|values| {
         let mut weights = DataField::zeros(&layout);
         weights.local_mut().chunks_mut(2).zip(values).for_each(|(pair, weight)| pair.fill(weight.into()));
         weights

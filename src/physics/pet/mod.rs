@@ -21,7 +21,7 @@ pub const REGISTRATION: Registration = Registration {
     build,
     template: |data| {
         data.map_or(Ok(include_str!("../../../configs/pet.toml").into()), |path| {
-            template::write("pet", path, MODEL_KEYS)
+            template::write("pet", scanner::KEY, path, MODEL_KEYS)
         })
     },
     keys: || {

@@ -24,6 +24,11 @@ impl Collimator {
     pub fn deviation_mm(&self, distance_mm: f64) -> f64 {
         self.sigma_mm + self.slope * distance_mm.max(0.0)
     }
+
+    /// The most that any view blurs a point within `reach_mm` of the axis.
+    pub fn widest_deviation_mm(&self, camera: &Camera, reach_mm: f64) -> f64 {
+        self.deviation_mm(camera.radii_mm.iter().copied().fold(0.0, f64::max) + reach_mm)
+    }
 }
 
 /// A detector with a margin all round, stored as one column of rows after another.

@@ -18,7 +18,7 @@ pub const REGISTRATION: Registration = Registration {
     build,
     template: |data| {
         data.map_or(Ok(include_str!("../../../configs/spect.toml").into()), |path| {
-            template::write("spect", path, MODEL_KEYS)
+            template::write("spect", camera::KEY, path, MODEL_KEYS)
         })
     },
     keys,
@@ -81,8 +81,7 @@ fn collimator(config: &Config, camera: &Camera, reach_mm: f64) -> Result<Collima
     const KEY: &str = "problem.collimator";
     let collimator: Collimator = config.optional(KEY)?.unwrap_or_default();
     require!(collimator.sigma_mm >= 0.0 && collimator.slope >= 0.0, at KEY, "sigma_mm and slope must not be negative");
-    let furthest_mm = camera.radii_mm.iter().copied().fold(0.0, f64::max) + reach_mm;
-    let widest = collimator.deviation_mm(furthest_mm) / camera.bin_mm.min(camera.row_mm);
+    let widest = collimator.widest_deviation_mm(camera, reach_mm) / camera.bin_mm.min(camera.row_mm);
     require!(widest <= MAX_DEVIATION, at KEY, "blurs by a sigma of {widest:.0} pixels, which is past the limit of {MAX_DEVIATION}");
     Ok(collimator)
 }

@@ -49,8 +49,7 @@ impl Projector {
             absorbed
         });
         let reach_mm = if absorbed.is_some() { whole.reach() } else { volume.reach() };
-        let furthest_mm = camera.radii_mm.iter().copied().fold(0.0, f64::max) + reach_mm;
-        let diffusion = Diffusion::new(camera, columns.depth, collimator.deviation_mm(furthest_mm));
+        let diffusion = Diffusion::new(camera, columns.depth, collimator.widest_deviation_mm(camera, reach_mm));
         Self { camera: camera.clone(), columns, sampling, collimator, diffusion, step_mm, reach_mm, absorbed }
     }
 
