@@ -16,6 +16,8 @@ pub enum Entry<'a, T> {
     Field(&'a mut Field<T>),
     /// Working memory whose contents do not outlive a step, and so are not saved.
     Scratch(&'a mut Field<T>),
+    /// Filled when the job is built, and never changed: it is counted, but neither saved nor cleared.
+    Constant(&'a Field<T>),
     Data(&'a mut DataField<T>),
     /// This and the kinds below are the same on every rank.
     Numbers(&'a mut Vec<f64>),
@@ -53,6 +55,10 @@ impl<'a, T: Real> Ledger<'a, T> {
         self.add(name, Entry::Scratch(field));
     }
 
+    pub fn constant(&mut self, name: &str, field: &'a Field<T>) {
+        self.add(name, Entry::Constant(field));
+    }
+
     pub fn data(&mut self, name: &str, field: &'a mut DataField<T>) {
         self.add(name, Entry::Data(field));
     }
@@ -83,7 +89,7 @@ impl<'a, T: Real> Ledger<'a, T> {
             match entry {
                 Entry::Field(field) | Entry::Scratch(field) => field.allocate(),
                 Entry::Data(field) => field.allocate(),
-                Entry::Numbers(_) | Entry::Number(_) | Entry::Count(_) => {}
+                Entry::Constant(_) | Entry::Numbers(_) | Entry::Number(_) | Entry::Count(_) => {}
             }
         }
     }
@@ -94,6 +100,7 @@ impl<'a, T: Real> Ledger<'a, T> {
         for (_, entry) in &self.entries {
             match entry {
                 Entry::Field(field) | Entry::Scratch(field) => solution += field.global_len(),
+                Entry::Constant(field) => solution += field.global_len(),
                 Entry::Data(field) => data += field.layout().global_len(),
                 Entry::Numbers(_) | Entry::Number(_) | Entry::Count(_) => {}
             }

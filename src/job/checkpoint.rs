@@ -110,7 +110,7 @@ pub fn load<T: Real>(ledger: Ledger<'_, T>, group: &Group) -> Result<()> {
             Entry::Numbers(numbers) => *numbers = group.dataset(&name)?.read_raw()?,
             Entry::Number(number) => *number = group.attr(&name)?.read_scalar()?,
             Entry::Count(count) => *count = group.attr(&name)?.read_scalar()?,
-            Entry::Scratch(_) => {}
+            Entry::Scratch(_) | Entry::Constant(_) => {}
         }
     }
     Ok(())

@@ -15,7 +15,7 @@ impl<T: Real> Job<T> {
             Entry::Numbers(numbers) => numbers.clone(),
             Entry::Number(number) => vec![*number],
             Entry::Count(count) => vec![*count as f64],
-            Entry::Field(_) | Entry::Scratch(_) | Entry::Data(_) => Vec::new(),
+            Entry::Field(_) | Entry::Scratch(_) | Entry::Constant(_) | Entry::Data(_) => Vec::new(),
         };
         Blank(Ledger::of(self).entries.into_iter().map(numbers).collect())
     }
@@ -29,6 +29,7 @@ impl<T: Real> Job<T> {
                 Entry::Count(count) => *count = saved[0] as usize,
                 Entry::Field(field) | Entry::Scratch(field) => field.fill(0.0),
                 Entry::Data(field) => field.local_mut().fill(T::zero()),
+                Entry::Constant(_) => {}
             }
         }
         self.monitor.history.truncate(0);

@@ -279,6 +279,6 @@ impl<T: Real> Preconditioner<T> for Given<T> {
 
 impl<T: Real> State<T> for Given<T> {
     fn declare<'a>(&'a mut self, ledger: &mut Ledger<'a, T>) {
-        ledger.scratch("given", &mut self.0);
+        ledger.constant("given", &self.0);
     }
 }
