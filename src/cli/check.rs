@@ -27,7 +27,8 @@ impl Arguments {
         if config.has("tune") {
             let (line, first_example) = tune::plan(&config, comm)?;
             answer(comm, &line);
-            if !has_data {
+            // A config may leave its data to the examples, and a key that has no default to the tuning.
+            if !has_data || job::Settings::read(&config.clone()).is_err() {
                 config = first_example;
             }
         }
