@@ -1,11 +1,12 @@
 //! `resolvent apply`
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::{answer, named_after};
 use crate::config::{Config, parse_value};
 use crate::error::InFile;
 use crate::formats::{self, Image, h5};
+use crate::job::output::is_same_file;
 use crate::parallel::Comm;
 use crate::physics::regression::{Applied, Predictions};
 use crate::physics::{crf, regression};
@@ -37,7 +38,7 @@ impl Arguments {
             Ok(scores.iter().map(|(name, value)| format!("{name} {value:.6}\n")).collect::<String>())
         })?;
         if !scores.is_empty() {
-            super::answer(comm, &scores);
+            answer(comm, &scores);
         }
         Ok(0)
     }
@@ -85,13 +86,11 @@ impl Arguments {
 
     fn write(&self, predictions: Predictions, config: &Config) -> Result<()> {
         let extension = if let Predictions::Text(extension, _) = predictions { extension } else { "npy" };
-        let stem = self.result.file_stem().unwrap_or_default().to_string_lossy();
-        let default = || format!("{}.predictions.{extension}", stem.trim_end_matches(".result")).into();
-        let path = self.output.clone().unwrap_or_else(default);
-        let identity = |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+        let path =
+            self.output.clone().unwrap_or_else(|| named_after(&self.result, &format!("predictions.{extension}")));
         let mut inputs = config.inputs().into_values().flatten().chain([self.result.clone()]);
         require!(
-            inputs.all(|input| identity(&input) != identity(&path)),
+            !inputs.any(|input| is_same_file(&input, &path)),
             "{} is an input, and an input is never replaced",
             path.display()
         );

@@ -14,7 +14,7 @@ mod train;
 mod tune;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -23,7 +23,7 @@ use clap::{Args, Parser, Subcommand};
 use crate::Result;
 use crate::config::Config;
 use crate::error::Fault;
-use crate::job::Replace;
+use crate::job::{Options, Replace};
 use crate::parallel::{Comm, World, queue};
 
 /// An MPI-parallel solver for large inverse problems.
@@ -107,6 +107,16 @@ impl ReplaceArguments {
             _ => Replace::Never,
         }
     }
+
+    fn options(&self, started: Instant) -> Options {
+        Options { replace: self.choice(), started }
+    }
+}
+
+/// STEM.`ending` in the working directory, for STEM.result.h5.
+fn named_after(result: &Path, ending: &str) -> PathBuf {
+    let stem = result.file_stem().unwrap_or_default().to_string_lossy();
+    format!("{}.{ending}", stem.trim_end_matches(".result")).into()
 }
 
 /// Prints a command's answer from rank 0. A reader that has gone, such as `head`, is no error.

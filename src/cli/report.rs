@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::named_after;
 use crate::parallel::Comm;
 use crate::{Result, report};
 
@@ -17,9 +18,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn execute(&self, comm: &Comm) -> Result<u8> {
-        let stem = self.results[0].file_stem().unwrap_or_default().to_string_lossy();
-        let path =
-            self.output.clone().unwrap_or_else(|| format!("{}.report.html", stem.trim_end_matches(".result")).into());
+        let path = self.output.clone().unwrap_or_else(|| named_after(&self.results[0], "report.html"));
         comm.on_root(|| report::write(&self.results, &path))?;
         tracing::info!("wrote {}", path.display());
         Ok(0)

@@ -5,11 +5,11 @@ use std::time::Instant;
 use super::WritingArguments;
 use super::progress::{Progress, Signalled};
 use crate::Result;
-use crate::job::{self, Options, StopReason};
+use crate::job::{self, StopReason};
 use crate::parallel::Comm;
 
 pub(super) fn execute(arguments: &WritingArguments, comm: &Comm, started: Instant, signalled: Signalled) -> Result<u8> {
-    let options = Options { replace: arguments.replace.choice(), started };
+    let options = arguments.replace.options(started);
     let config = arguments.config.load(comm)?;
     let outcome = job::run(&config, comm, options, &mut Progress::new(comm, signalled))?;
     let (file, passes) = (outcome.file.display(), outcome.history.last("passes").unwrap_or(0.0));

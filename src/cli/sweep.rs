@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::progress::Signalled;
 use super::{ReplaceArguments, answer};
 use crate::Result;
-use crate::job::{Observer, Options, Sweep};
+use crate::job::{Observer, Sweep};
 use crate::parallel::Comm;
 
 #[derive(clap::Args)]
@@ -39,8 +39,7 @@ fn array_task() -> (usize, usize) {
 impl Arguments {
     pub fn execute(&self, comm: &Comm, started: Instant, signalled: Signalled) -> Result<u8> {
         let (sweep, task) = (comm.agree(Sweep::plan(&self.config, &self.axes))?, array_task());
-        let status =
-            sweep.execute(comm, task, Options { replace: self.replace.choice(), started }, &mut Signals(signalled))?;
+        let status = sweep.execute(comm, task, self.replace.options(started), &mut Signals(signalled))?;
         comm.on_root(|| {
             let rows = sweep.rows();
             let table = sweep.table(&rows, |number| {

@@ -4,12 +4,12 @@ use std::time::Instant;
 
 use super::WritingArguments;
 use super::progress::{Progress, Signalled};
-use crate::job::{Options, StopReason};
+use crate::job::StopReason;
 use crate::parallel::Comm;
 use crate::{Result, train};
 
 pub(super) fn execute(arguments: &WritingArguments, comm: &Comm, started: Instant, signalled: Signalled) -> Result<u8> {
-    let options = Options { replace: arguments.replace.choice(), started };
+    let options = arguments.replace.options(started);
     let (outcome, weights) =
         train::train(&arguments.config.load(comm)?, comm, options, &mut Progress::new(comm, signalled))?;
     let (file, weights) = (outcome.file.display(), weights.display());

@@ -4,12 +4,12 @@ use std::time::Instant;
 
 use super::progress::{Progress, Signalled};
 use super::{WritingArguments, answer};
-use crate::job::{Options, StopReason};
+use crate::job::StopReason;
 use crate::parallel::Comm;
 use crate::{Result, tune};
 
 pub(super) fn execute(arguments: &WritingArguments, comm: &Comm, started: Instant, signalled: Signalled) -> Result<u8> {
-    let options = Options { replace: arguments.replace.choice(), started };
+    let options = arguments.replace.options(started);
     let tuned = tune::tune(&arguments.config.load(comm)?, comm, options, &mut Progress::new(comm, signalled))?;
     let (file, config, trials) = (tuned.file.display(), tuned.config.display(), tuned.trials);
     answer(comm, &tuned.summary.join("\n"));

@@ -16,7 +16,7 @@ pub use growing_batch::{Draw, GrowingBatch, Growth, GrowthSettings};
 pub use saga::Saga;
 pub use sgd::Sgd;
 pub use subsets::{Partition, Sampling, SubsetSettings, Subsets};
-pub use svrg::Svrg;
+pub use svrg::{Svrg, svrg_round};
 
 use crate::field::{Field, State};
 use crate::objective::DataTerm;

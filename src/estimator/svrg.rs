@@ -9,6 +9,11 @@ use crate::objective::{DataTerm, Objective};
 use crate::random::generator;
 use crate::{Real, Result};
 
+/// The steps from one snapshot to the next, with the one that takes it.
+pub fn svrg_round(snapshot_every: f64, subsets: usize) -> usize {
+    1 + ((snapshot_every * subsets as f64).round() as usize).max(1)
+}
+
 /// (subset's gradient - its gradient at the snapshot) / p + the snapshot's full gradient. The step
 /// that takes a snapshot uses it as its gradient. Holds one solution and one table.
 pub struct Svrg<T> {
@@ -85,7 +90,7 @@ impl<T: Real> Estimator<T> for Svrg<T> {
     }
 
     fn round(&self) -> usize {
-        1 + ((self.snapshot_every * self.subsets.count() as f64).round() as usize).max(1)
+        svrg_round(self.snapshot_every, self.subsets.count())
     }
 }
 

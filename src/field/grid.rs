@@ -87,6 +87,11 @@ impl Grid {
         self.slab().len() * self.plane_len()
     }
 
+    /// How many of this rank's entries of a solution, from the first, the bounds and the l1 and l2 terms apply to.
+    pub fn penalised(&self) -> usize {
+        (self.components * self.local_voxels()).saturating_sub(self.unpenalised)
+    }
+
     /// The ranks that hold the planes just before and just after this one's.
     pub fn neighbours(&self) -> (Option<usize>, Option<usize>) {
         let (rank, holders) = (self.comm.rank(), self.holders());

@@ -156,23 +156,28 @@ impl<T: Real> Job<T> {
             || (!is_last_stage && self.stage_end().is_some())
     }
 
+    /// The metrics of the current solution, and the kind's own. Collective.
+    pub fn metrics(&mut self) -> Result<Vec<(String, f64)>> {
+        let (x, built) = (self.solver.solution(), self.objective.data.model.built_grid());
+        Ok([self.monitor.measure(x), self.kind.metrics(&x.on(built))?].concat())
+    }
+
     /// Adds a row for the current solution to the history, in place of any passing one. Collective.
     pub fn record(&mut self, seconds: f64, stays: bool) -> Result<Vec<(String, f64)>> {
-        let x = self.solver.solution();
         let mut row = vec![
             ("iteration".to_owned(), self.position.iteration as f64),
             ("passes".into(), self.passes()),
             ("seconds".into(), seconds),
         ];
         time(Phase::Monitoring, || {
+            let x = self.solver.solution();
             let objective =
                 self.solver.value().map_or_else(|| self.objective.uncounted(|objective| objective.value(x)), Ok)?;
             row.push(("objective".into(), objective));
             row.push(("distance".into(), self.convergence.distance().unwrap_or(f64::NAN)));
             row.extend((self.description.stages.len() > 1).then(|| ("stage".into(), self.position.stage as f64)));
             row.extend(self.objective.data.loss.scale().map(|scale| ("scale".into(), scale)));
-            row.extend(self.monitor.measure(x));
-            self.kind.metrics(&x.on(self.objective.data.model.built_grid())).map(|own| row.extend(own))
+            self.metrics().map(|metrics| row.extend(metrics))
         })?;
         for (table, limits) in [("below", &self.settings.stop.below), ("above", &self.settings.stop.above)] {
             for name in limits.keys() {

@@ -74,7 +74,7 @@ pub fn inputs(config: &Config, comm: &Comm) -> Result<Facts> {
 pub struct Identity {
     pub keys: Facts,
     pub inputs: Facts,
-    /// `run` or `simulate`.
+    /// `run`, `simulate`, `tune` or `train`.
     pub command: String,
 }
 

@@ -45,6 +45,11 @@ pub use simulate::{SimulateSettings, simulate};
 pub use ssim::ssim;
 pub use sweep::Sweep;
 
+/// Runs `work` with the log off: a sweep or a tuning makes too many jobs for each to have its say.
+pub(crate) fn quietly<R>(work: impl FnOnce() -> R) -> R {
+    tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), work)
+}
+
 /// Evaluates `$body` with `$problem` bound to an [`crate::physics::AnyProblem`] of either precision.
 macro_rules! in_either_precision {
     ($any:expr, $problem:ident => $body:expr) => {

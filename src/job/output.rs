@@ -39,8 +39,10 @@ fn beside(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
+/// Whether both paths lead to one file that exists, by whatever links.
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    let inode = |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    inode(a).is_some_and(|own| inode(b) == Some(own))
 }
 
 fn check_folder(path: &Path) -> Result<()> {
@@ -120,9 +122,8 @@ impl Output {
             for (key, path) in
                 std::iter::once(("output.file", &self.path)).chain(self.others.iter().map(|(key, path)| (*key, path)))
             {
-                let Some(written) = identity(path) else { continue };
                 if let Some((input, _)) =
-                    inputs.iter().find(|(_, paths)| paths.iter().any(|path| identity(path) == Some(written)))
+                    inputs.iter().find(|(_, read)| read.iter().any(|read| is_same_file(path, read)))
                 {
                     refuse!(at key, "{} is an input ({input}), and an input is never replaced", path.display());
                 }
@@ -185,6 +186,12 @@ pub fn replace(path: &Path, comm: &Comm, write: impl FnOnce(Option<&hdf5::File>)
         comm.agree(file.map_or(Ok(()), |file| commit(file, &partial, path)))
     };
     attempt().inspect_err(|_| drop(comm.is_root().then(|| std::fs::remove_file(&partial)))).writing(path)
+}
+
+/// Writes a small file beside `path`, and then moves it into place. On one rank.
+pub fn replace_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
+    let partial = beside(path, ".partial");
+    std::fs::write(&partial, bytes).and_then(|()| std::fs::rename(&partial, path)).writing(path)
 }
 
 fn commit(file: hdf5::File, partial: &Path, path: &Path) -> Result<()> {

@@ -54,10 +54,4 @@ impl<T: Real> Job<T> {
         }
         self.objective.suit_learned_terms()
     }
-
-    /// The metrics of the current solution, and the kind's own. Collective.
-    pub fn metrics(&mut self) -> Result<Vec<(String, f64)>> {
-        let x = self.solver.solution();
-        Ok([self.monitor.measure(x), self.kind.metrics(x)?].concat())
-    }
 }

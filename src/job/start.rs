@@ -9,7 +9,7 @@ use crate::loss::LeastSquares;
 use crate::objective::{Bounds, DataTerm, Objective};
 use crate::physics::{Fit, Kind};
 use crate::solver::Method;
-use crate::{Real, Result, require};
+use crate::{Real, Result};
 
 /// The initial solution, made at most once however many choices depend on it.
 pub struct Start<'a, T> {
@@ -39,12 +39,7 @@ impl<T: Real> Start<'_, T> {
 
     pub fn bounds(&mut self, settings: &Settings, objective: &mut Objective<T>) -> Result<Bounds<T>> {
         let (solution, grid) = (&settings.solution, objective.data.model.grid().clone());
-        let mut bounds = Bounds {
-            lower: solution.lower.unwrap_or(f64::NEG_INFINITY),
-            upper: solution.upper.unwrap_or(f64::INFINITY),
-            fixed: None,
-        };
-        require!(grid.components == 1 || !bounds.any(), at "solution", "a complex solution cannot have bounds");
+        let mut bounds = Bounds::read(solution, &grid)?;
         // A start that is a file is opened now, so that it is checked and counts as an input.
         let is_file = solution
             .initial
@@ -83,8 +78,8 @@ impl<T: Real> Start<'_, T> {
             term.round_trip(&x, &blocks, Some(&mut gradient), |Fit { data, loss }, block, prediction| {
                 if is_robust { &LeastSquares } else { loss }.derive(data.block(block), prediction)
             })?;
-            let free = gradient.local().len().saturating_sub(gradient.grid().unpenalised);
-            gradient.local_mut()[free..].fill(T::zero());
+            let penalised = gradient.grid().penalised();
+            gradient.local_mut()[penalised..].fill(T::zero());
             Ok(gradient.max_modulus())
         })
     }

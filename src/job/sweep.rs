@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::identity::{Found, Identity};
-use super::{Observer, Options, Replace, Settings, run};
+use super::{Observer, Options, Replace, Settings, quietly, run};
 use crate::config::{Config, split_values};
 use crate::error::InFile;
 use crate::formats::h5;
@@ -123,12 +123,7 @@ impl Sweep {
             .for_each(|settings| settings.start_threads(comm));
         let mut status = 0;
         for Run { stem, config, .. } in share.into_iter().skip(comm.rank() % groups).step_by(groups) {
-            let quietly = |config| {
-                tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), || {
-                    run(config, &group, options, observer)
-                })
-            };
-            let outcome = config.as_ref().map_err(Error::clone).and_then(quietly);
+            let outcome = quietly(|| run(config.as_ref().map_err(Error::clone)?, &group, options, observer));
             let note = PathBuf::from(format!("{stem}.error.txt"));
             // The note only informs the table; a folder that cannot take it has failed the run too.
             let _ = group.is_root().then(|| {

@@ -1,9 +1,10 @@
 //! Bounds on the solution, and entries that keep their initial value.
 
-use crate::Real;
 use crate::field::{Field, Grid};
 use crate::parallel::threads;
+use crate::physics::SolutionSettings;
 use crate::simd::{update, vectorised};
+use crate::{Real, Result, require};
 
 pub struct Bounds<T> {
     pub lower: f64,
@@ -16,11 +17,6 @@ impl<T> Default for Bounds<T> {
     fn default() -> Self {
         Self { lower: f64::NEG_INFINITY, upper: f64::INFINITY, fixed: None }
     }
-}
-
-/// How many of this rank's entries, from the first, the bounds and the l1 and l2 terms apply to.
-pub(super) fn penalised(grid: &Grid) -> usize {
-    (grid.components * grid.local_voxels()).saturating_sub(grid.unpenalised)
 }
 
 /// The part of [`Bounds`] that threads can share.
@@ -48,6 +44,14 @@ impl<T: Real> Limits<'_, T> {
 }
 
 impl<T: Real> Bounds<T> {
+    /// `solution.lower` and `solution.upper`, with no entry fixed.
+    pub fn read(solution: &SolutionSettings, grid: &Grid) -> Result<Self> {
+        let (lower, upper) = (solution.lower.unwrap_or(f64::NEG_INFINITY), solution.upper.unwrap_or(f64::INFINITY));
+        let bounds = Self { lower, upper, fixed: None };
+        require!(grid.components == 1 || !bounds.any(), at "solution", "a complex solution cannot have bounds");
+        Ok(bounds)
+    }
+
     pub fn any(&self) -> bool {
         self.lower.is_finite() || self.upper.is_finite() || self.fixed.is_some()
     }
@@ -57,7 +61,7 @@ impl<T: Real> Bounds<T> {
             lower: T::of(self.lower),
             upper: T::of(self.upper),
             fixed: self.fixed.as_ref().map(Field::local),
-            penalised: penalised(grid),
+            penalised: grid.penalised(),
         }
     }
 

@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use super::bounds::{Bounds, penalised};
+use super::bounds::Bounds;
 use crate::Real;
 use crate::field::{Field, Grid, Ledger, State};
 use crate::parallel::threads;
@@ -129,7 +129,7 @@ impl<T: Real> Penalty<T> {
     }
 
     fn value_of(&mut self, x: &Field<T>, everything: bool) -> f64 {
-        let entries = [&x.local()[..penalised(&self.grid)]];
+        let entries = [&x.local()[..self.grid.penalised()]];
         let value = |term: &mut Term<T>| match &mut term.regulariser {
             Regulariser::Smooth(smooth) => smooth.value(x),
             _ if !everything => 0.0,
@@ -167,7 +167,7 @@ impl<T: Real> Penalty<T> {
                     (Regulariser::Smooth(smooth), None) => smooth.add_gradient(x, *weight, out),
                     (Regulariser::Smooth(smooth), Some(direction)) => smooth.add_curvature(x, direction, *weight, out),
                     (Regulariser::L2, _) if self.differentiates_all => {
-                        let (out, weight) = (&mut out.local_mut()[..penalised(&self.grid)], T::of(*weight));
+                        let (out, weight) = (&mut out.local_mut()[..self.grid.penalised()], T::of(*weight));
                         update(out, [direction.unwrap_or(x).local()], move |out, [x]| out + weight * x);
                     }
                     (Regulariser::Analysis(analysis), _) if self.differentiates_all => {

@@ -2,7 +2,7 @@
 
 use super::metric::{Metric, Preconditioner, sensitivity};
 use super::{Context, Method, SolverSettings};
-use crate::estimator::{Gradient, Sampling};
+use crate::estimator::{Gradient, Sampling, svrg_round};
 use crate::field::{DataField, Field, Ledger, Split, State, blur};
 use crate::objective::Objective;
 use crate::physics::emission::FWHM_PER_DEVIATION;
@@ -48,8 +48,7 @@ pub fn metric<T: Real>(
         Gradient::Full | Gradient::GrowingBatch => Steps::Searched,
         Gradient::Sgd => Steps::Falling,
         Gradient::Svrg if !has_prox => {
-            // The length of the estimator's round.
-            let round = 1 + ((*settings.snapshot_every.get_or_insert(2.0) * subsets as f64).round() as usize).max(1);
+            let round = svrg_round(*settings.snapshot_every.get_or_insert(2.0), subsets);
             Steps::Sawtooth { round, peak: (LONGEST_STEP / true_fraction(objective)).min(HIGHEST_PEAK) }
         }
         Gradient::Svrg | Gradient::Lsvrg | Gradient::Saga | Gradient::Sag => Steps::Constant,

@@ -23,8 +23,8 @@ pub struct Lbfgs<T> {
     pairs: Vec<[Field<T>; 2]>,
     stored: usize,
     steps: usize,
-    /// The free gradient's norm at the start of the stage.
-    first_norm: f64,
+    /// The free gradient's largest norm in this stage.
+    largest_norm: f64,
 }
 
 impl<T: Real> Lbfgs<T> {
@@ -41,7 +41,7 @@ impl<T: Real> Lbfgs<T> {
             pairs: vec![[field(), field()]; memory],
             stored: 0,
             steps: 0,
-            first_norm: 0.0,
+            largest_norm: 0.0,
         }
     }
 
@@ -115,7 +115,7 @@ impl<T: Real> Solver<T> for Lbfgs<T> {
 
     fn begin(&mut self, objective: &mut Objective<T>) -> Result<()> {
         self.forget();
-        (self.steps, self.first_norm) = (0, 0.0);
+        (self.steps, self.largest_norm) = (0, 0.0);
         self.metric.begin(objective, &self.current.x)
     }
 
@@ -127,7 +127,7 @@ impl<T: Real> Solver<T> for Lbfgs<T> {
         let norm =
             self.current.redraw(objective, &mut *self.estimator, &mut self.metric, self.steps, &mut self.free)?;
         self.steps += 1;
-        self.first_norm = self.first_norm.max(norm);
+        self.largest_norm = self.largest_norm.max(norm);
         // If the search fails along the quasi-Newton direction, it gets one more try downhill.
         for _ in (0..2).take_while(|_| norm > 0.0) {
             let has_curvature = self.find_direction();
@@ -143,7 +143,7 @@ impl<T: Real> Solver<T> for Lbfgs<T> {
                 break;
             }
         }
-        Ok(verdict::<T>(self.estimator.is_exact(), norm, self.first_norm))
+        Ok(verdict::<T>(self.estimator.is_exact(), norm, self.largest_norm))
     }
 
     fn is_settled(&self) -> bool {
@@ -167,7 +167,8 @@ impl<T: Real> State<T> for Lbfgs<T> {
         }
         ledger.count("stored", &mut self.stored);
         ledger.count("steps", &mut self.steps);
-        ledger.number("first_norm", &mut self.first_norm);
+        // Checkpoints have it under this name.
+        ledger.number("first_norm", &mut self.largest_norm);
         ledger.part("estimator", &mut *self.estimator);
         ledger.part("metric", &mut self.metric);
     }

@@ -15,7 +15,7 @@ const MOST_TRIALS: usize = 20;
 
 /// The entries that an l1 term applies to.
 fn penalised<T: Real>(field: &mut Field<T>) -> &mut [T] {
-    let len = field.unknowns().len().saturating_sub(field.grid().unpenalised);
+    let len = field.grid().penalised();
     &mut field.local_mut()[..len]
 }
 

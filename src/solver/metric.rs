@@ -127,7 +127,7 @@ pub fn build<T: Real>(
     let grid = objective.data.model.grid().clone();
     let spec = settings.preconditioner.clone();
     let mut metric = match (&spec, spec.as_ref().and_then(|spec| spec.word())) {
-        (None, _) | (_, Some("none")) => Metric { rule: None, smoothing: None },
+        (None, _) | (_, Some("none")) => Metric::identity(),
         (_, Some(word @ ("sensitivity" | "adaptive-sensitivity"))) => {
             require!(objective.data.model.is_linear(), at KEY, "{word} needs a linear forward model; use pseudo-hessian");
             let adaptive = word != "sensitivity";

@@ -10,7 +10,7 @@ use crate::formats::Array;
 use crate::job::{Convergence, Settings, SimulateSettings, registered};
 use crate::loss::LossSettings;
 use crate::network::{Card, Input, Operator, Trained};
-use crate::objective::{DataTerm, Objective, Penalty};
+use crate::objective::{Bounds, DataTerm, Objective, Penalty};
 use crate::parallel::Comm;
 use crate::physics::{AnyProblem, Description, Kind, Problem};
 use crate::regulariser::Regulariser;
@@ -52,9 +52,7 @@ impl Scanner {
         let weights = data.weights.clone();
         let mut objective =
             Objective { data: DataTerm::new(model, data, loss.build(rule.degrees)?), penalty: Penalty::new(&grid) };
-        let (bounds, solution) = (&mut objective.penalty.bounds, Settings::read(config)?.solution);
-        (bounds.lower, bounds.upper) = (solution.lower.unwrap_or(bounds.lower), solution.upper.unwrap_or(bounds.upper));
-        require!(grid.components == 1 || !bounds.any(), at "solution", "a complex solution cannot have bounds");
+        objective.penalty.bounds = Bounds::read(&Settings::read(config)?.solution, &grid)?;
         let start = config.word("solution.initial").filter(|name| kind.knows(name));
         let simulation = settings.simulate.expect("it has a default");
         Ok(Self { objective, description, start, kind, simulation, weights, solver: None })

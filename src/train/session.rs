@@ -5,11 +5,10 @@ use std::time::Instant;
 
 use super::Trainer;
 use crate::config::Config;
-use crate::error::InFile;
 use crate::formats::h5;
 use crate::job::identity::{self, Identity};
 use crate::job::metrics::picture;
-use crate::job::output::Output;
+use crate::job::output::{Output, replace_bytes};
 use crate::job::result_file::{Times, write_header, write_history, write_solution};
 use crate::job::{Clock, History, Observer, Options, Outcome, Settings, StopReason};
 use crate::network::{Family, Trained};
@@ -78,9 +77,7 @@ fn open(config: &Config, comm: &Comm, options: Options, observer: &mut dyn Obser
             if was_finished && weights.exists() {
                 return Ok(());
             }
-            let partial = weights.with_extension("safetensors.partial");
-            std::fs::write(&partial, session.trainer.trained.borrow().to_bytes()?).writing(&weights)?;
-            std::fs::rename(&partial, &weights).writing(&weights)
+            replace_bytes(&weights, &session.trainer.trained.borrow().to_bytes()?)
         })?;
     }
     Ok((Outcome { reason, file: session.output.path.clone(), history: session.history, was_finished }, weights))

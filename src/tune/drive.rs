@@ -138,8 +138,8 @@ fn open(given: &Config, comm: &Comm, options: Options, observer: &mut dyn Observ
     if earlier.is_some() {
         run.restore().map_err(|cause| output.failure_to_resume(cause))?;
     }
-    let was_finished = run.finished().is_some_and(|reason| earlier.as_deref() == Some(reason.name()));
-    let reason = if was_finished { run.finished().unwrap_or(StopReason::Converged) } else { run.go(&own, options)? };
+    let recorded = run.finished().filter(|reason| earlier.as_deref() == Some(reason.name()));
+    let (was_finished, reason) = (recorded.is_some(), recorded.map_or_else(|| run.go(&own, options), Ok)?);
     let best = run.learner.best();
     if reason.exit_status() == 0 {
         let best =

@@ -12,7 +12,7 @@ use super::study::Crew;
 use crate::config::Config;
 use crate::field::Field;
 use crate::job::metrics::Metric;
-use crate::job::{Job, Settings, registered};
+use crate::job::{Job, Settings, quietly, registered};
 use crate::parallel::Comm;
 use crate::physics::{AnyProblem, Problem};
 use crate::{Error, Real, Result, require};
@@ -44,11 +44,6 @@ pub struct Facts {
 pub struct Examples {
     configs: Vec<Config>,
     are_listed: bool,
-}
-
-/// Runs `work` with the log off: a tuning makes too many jobs for each to have its say.
-pub fn quietly<R>(work: impl FnOnce() -> R) -> R {
-    tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), work)
 }
 
 /// The value at `key`, with the file that it names, if any, as an absolute path.

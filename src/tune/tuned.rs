@@ -8,6 +8,7 @@ use super::study::{Best, Task};
 use crate::config::Config;
 use crate::error::InFile;
 use crate::job::metrics::Metric;
+use crate::job::output::replace_bytes;
 use crate::{Result, require};
 
 const MARK: &str = "# Learned by `resolvent tune`";
@@ -83,6 +84,5 @@ pub fn write(output: &Path, given: &Config, task: &Task, first: &Facts, best: &B
         std::fs::rename(&path, &kept).writing(&kept)?;
         tracing::info!("{} had been edited, and is kept as {}", path.display(), kept.display());
     }
-    let partial = path.with_extension("toml.partial");
-    std::fs::write(&partial, text).and_then(|()| std::fs::rename(&partial, &path)).writing(&path)
+    replace_bytes(&path, text.as_bytes())
 }

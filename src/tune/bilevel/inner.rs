@@ -160,7 +160,7 @@ impl<T: Real> Convex<T> {
         } else {
             data.gauss_newton(x, direction, &blocks, out)?;
         }
-        let penalised = out.local().len().saturating_sub(x.grid().unpenalised);
+        let penalised = x.grid().penalised();
         for (term, dual) in penalty.terms.iter_mut().zip(duals).filter(|(term, _)| term.weight > 0.0) {
             match &mut term.regulariser {
                 Regulariser::Analysis(analysis) => {

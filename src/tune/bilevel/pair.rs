@@ -4,8 +4,8 @@
 use super::inner::{Convex, Goal};
 use crate::field::{Data, DataField, Datum, Field, Run};
 use crate::formats::ArraySpec;
-use crate::job::Job;
-use crate::tune::examples::{AnyJob, REGION, quietly};
+use crate::job::{Job, quietly};
+use crate::tune::examples::{AnyJob, REGION};
 use crate::tune::space::{Pattern, broadcast};
 use crate::tune::study::{Task, Watch};
 use crate::{Real, Result, refuse};

@@ -1,8 +1,8 @@
 //! One trial: every example is solved in step with the others, and scored now and then.
 
 use super::Tried;
-use crate::job::{Blank, HeldOut, Job, StopReason};
-use crate::tune::examples::{AnyJob, quietly};
+use crate::job::{Blank, HeldOut, Job, StopReason, quietly};
+use crate::tune::examples::AnyJob;
 use crate::tune::study::{Status, Task, Watch};
 use crate::{Error, Real, Result};
 
