@@ -15,7 +15,7 @@ impl<T: Real> Job<T> {
             Entry::Numbers(numbers) => numbers.clone(),
             Entry::Number(number) => vec![*number],
             Entry::Count(count) => vec![*count as f64],
-            Entry::Field(_) | Entry::Scratch(_) | Entry::Data(_) => Vec::new(),
+            Entry::Field(_) | Entry::Scratch(_) | Entry::Constant(_) | Entry::Data(_) => Vec::new(),
         };
         Blank(Ledger::of(self).entries.into_iter().map(numbers).collect())
     }
@@ -29,6 +29,7 @@ impl<T: Real> Job<T> {
                 Entry::Count(count) => *count = saved[0] as usize,
                 Entry::Field(field) | Entry::Scratch(field) => field.fill(0.0),
                 Entry::Data(field) => field.local_mut().fill(T::zero()),
+                Entry::Constant(_) => {}
             }
         }
         self.monitor.history.truncate(0);
@@ -52,11 +53,5 @@ impl<T: Real> Job<T> {
             (term.weight, term.regulariser) = (weight, settings.build(&self.config, &grid, grid.components)?);
         }
         self.objective.suit_learned_terms()
-    }
-
-    /// The metrics of the current solution, and the kind's own. Collective.
-    pub fn metrics(&mut self) -> Result<Vec<(String, f64)>> {
-        let x = self.solver.solution();
-        Ok([self.monitor.measure(x), self.kind.metrics(x)?].concat())
     }
 }
