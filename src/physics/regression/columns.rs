@@ -56,8 +56,13 @@ pub fn choose(table: &Table, settings: &mut Settings) -> Result<Vec<String>> {
 /// categorical column that was not fitted counts as none of the others.
 pub fn read(table: &Table, settings: &Settings, features: &[String]) -> Result<(Sparse, Option<Labels>)> {
     let mut numeric = Vec::new();
-    let (as_words, names): (Vec<_>, Vec<_>) =
-        settings.categorical.iter().partition(|name| Some(*name) == settings.target.as_ref());
+    // A name may be written in another case than its column's.
+    let is_among = |name: &str, others: &[String]| {
+        others.iter().any(|other| other.eq_ignore_ascii_case(name) && table.column(other) == table.column(name))
+    };
+    let (as_words, mut names): (Vec<_>, Vec<_>) =
+        settings.categorical.iter().partition(|name| is_among(name, settings.target.as_slice()));
+    names.retain(|name| !is_among(name, &settings.ignore));
     let mut categorical: Vec<_> =
         names.iter().map(|name| Ok((find(table, name)?, HashMap::new()))).collect::<Result<_>>()?;
     for (feature, name) in features.iter().enumerate() {
