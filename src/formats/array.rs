@@ -10,7 +10,7 @@ use crate::field::{Field, Grid};
 use crate::{Error, Real, Result, require};
 
 /// The most entries in one array: eight times an 8192^3 volume.
-pub const MAX_ENTRIES: usize = 1 << 42;
+const MAX_ENTRIES: usize = 1 << 42;
 /// The most axes, as in NumPy and HDF5.
 const MAX_AXES: usize = 32;
 /// More than deflate (1032) or LZW can shrink data by.
@@ -202,6 +202,11 @@ impl Array {
         let source =
             Rc::new(Window { whole: self.clone(), starts: region.iter().map(|range| range.start).collect(), factor });
         Ok(Self { shape, source, ..self.clone() })
+    }
+
+    /// The array scaled so that white is 1, if it is a picture in an integer format. Nothing is read.
+    pub fn over_white(&self) -> Result<Self> {
+        self.window(&self.whole(), self.white.map_or(1.0, f64::recip))
     }
 
     /// Reads the whole array and rearranges it. The view's last axis is the components.

@@ -1,5 +1,6 @@
 //! CoNLL text: one token a line, in columns parted by blanks, with an empty line after each sentence.
 
+use std::ops::Range;
 use std::path::Path;
 
 use super::table::{lines, read_text};
@@ -18,8 +19,18 @@ impl Corpus {
         self.starts.len() - 1
     }
 
-    pub fn tokens(&self, sentence: usize) -> std::ops::Range<usize> {
+    pub fn tokens(&self, sentence: usize) -> Range<usize> {
         self.starts[sentence]..self.starts[sentence + 1]
+    }
+
+    /// The tokens of a run of sentences.
+    pub fn span(&self, sentences: &Range<usize>) -> Range<usize> {
+        self.starts[sentences.start]..self.starts[sentences.end]
+    }
+
+    /// The count of tokens in each of some sentences.
+    pub fn lengths(&self, sentences: Range<usize>) -> Vec<usize> {
+        sentences.map(|sentence| self.tokens(sentence).len()).collect()
     }
 }
 

@@ -1,5 +1,6 @@
 //! HDF5 datasets and attributes.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -13,6 +14,8 @@ use super::{Array, Source, require_stored};
 use crate::error::InFile;
 use crate::{Error, Real, Result, refuse, require};
 
+/// How deep groups are searched. It also ends loops of links.
+const DEPTH: usize = 5;
 /// Fixed-length strings are read up to this many bytes.
 const TEXT_BYTES: usize = 1024;
 /// A dataset of up to this many entries may be mostly its fill value, as a mask often is.
@@ -32,15 +35,21 @@ pub fn open(path: &Path) -> Result<File> {
     File::open(path).reading(path)
 }
 
-/// The paths of the datasets under a group, for messages.
-fn datasets_under(group: &Group, depth: usize, found: &mut Vec<String>) {
+/// Every dataset that can be opened, by path. Links that dangle are passed over.
+pub(super) fn datasets(root: &Group) -> BTreeMap<String, Dataset> {
+    datasets_under(root, "", DEPTH).into_iter().collect()
+}
+
+fn datasets_under(group: &Group, path: &str, depth: usize) -> Vec<(String, Dataset)> {
+    let mut found = Vec::new();
     for name in group.member_names().unwrap_or_default() {
-        if group.dataset(&name).is_ok() {
-            found.push(format!("{}/{name}", group.name().trim_end_matches('/')));
+        if let Ok(dataset) = group.dataset(&name) {
+            found.push((format!("{path}/{name}"), dataset));
         } else if let (Ok(inner), 1..) = (group.group(&name), depth) {
-            datasets_under(&inner, depth - 1, found);
+            found.extend(datasets_under(&inner, &format!("{path}/{name}"), depth - 1));
         }
     }
+    found
 }
 
 /// The dataset `inner`; with none named, a result's `/solution`, or `/data`, or the only one.
@@ -51,11 +60,10 @@ pub fn open_array(path: &Path, inner: Option<&str>) -> Result<Array> {
     if let Some(dataset) = names.iter().find_map(|name| file.dataset(name).ok()) {
         return array(dataset);
     }
-    let mut found = Vec::new();
-    datasets_under(&file, 4, &mut found);
-    let listed = found[..found.len().min(12)].join(", ");
+    let found = datasets_under(&file, "", 4);
+    let listed = found.iter().take(12).map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
     match (inner, &found[..]) {
-        (None, [only]) => array(file.dataset(only).reading(path)?),
+        (None, [(_, only)]) => array(only.clone()),
         (None, _) => refuse!("say which dataset to read, as in \"{}:/name\"; it holds {listed}", path.display()),
         (Some(name), _) => refuse!("{} has no dataset {name}; it holds {listed}", path.display()),
     }

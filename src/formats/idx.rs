@@ -1,24 +1,17 @@
 //! IDX, the format of MNIST: two zero bytes, a type, a count of axes, their lengths and the values,
 //! all big-endian.
 
-use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
-use super::raw::Sample;
-use super::{Array, Source, checked_len};
+use super::raw::{Sample, flat_indices};
+use super::{Array, Source, checked_len, inflated};
 use crate::error::InFile;
 use crate::{Result, refuse, require};
 
-/// A file's bytes, inflated if it is gzipped, as data sets for fitting often are.
-pub(super) fn inflated(path: &Path) -> Result<Vec<u8>> {
-    let bytes = std::fs::read(path).reading(path)?;
-    if !bytes.starts_with(&[0x1f, 0x8b]) {
-        return Ok(bytes);
-    }
-    let mut plain = Vec::new();
-    flate2::read::MultiGzDecoder::new(&bytes[..]).read_to_end(&mut plain).reading(path)?;
-    Ok(plain)
+/// Whether the path is named as MNIST's files are, which have no extension.
+pub fn is_named(path: &Path) -> bool {
+    path.to_string_lossy().trim_end_matches(".gz").ends_with("ubyte")
 }
 
 /// The values as they are stored, which for pictures is an eighth of their size as numbers.
@@ -31,10 +24,7 @@ struct Body {
 impl Source for Body {
     fn read(&self, region: &[Range<usize>]) -> Result<Vec<f64>> {
         let (last, size) = (region.len() - 1, self.sample.size);
-        let mut lines = vec![0];
-        for (range, len) in region[..last].iter().zip(&self.shape) {
-            lines = lines.iter().flat_map(|line| range.clone().map(move |i| line * len + i)).collect();
-        }
+        let lines = flat_indices(&region[..last], &self.shape);
         let mut values = Vec::with_capacity(lines.len() * region[last].len());
         for line in lines {
             let start = line * self.shape[last] + region[last].start;

@@ -146,7 +146,7 @@ fn version_5(bytes: &[u8], found: &mut Variables) -> Result<()> {
 pub fn variables(path: &Path) -> Result<Variables> {
     let mut found = Variables::new();
     if h5::is_hdf5(path) {
-        for (name, dataset) in super::nexus::datasets(&*h5::open(path)?) {
+        for (name, dataset) in h5::datasets(&*h5::open(path)?) {
             let is_text = h5::text_attribute(&dataset, "MATLAB_class").is_some_and(|class| class == "char");
             if !(name.starts_with("/#") || is_text || dataset.attr("MATLAB_empty").is_ok())
                 && let Ok(stored) = h5::array(dataset)

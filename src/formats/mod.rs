@@ -25,12 +25,14 @@ pub mod table;
 pub mod tiff;
 pub mod xtekct;
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use array::require_stored;
-pub use array::{Array, MAX_ENTRIES, Source, checked_len};
-pub use spec::{ArraySpec, parse_slice};
+pub use array::{Array, Source, checked_len};
+pub use spec::{ArraySpec, parse_slice, split_inner};
 
+use crate::error::InFile;
 use crate::{Result, refuse};
 
 /// A path's extension in lower case, with a compressed file's inner one: `nii.gz`.
@@ -39,6 +41,25 @@ pub fn extension(path: &Path) -> String {
     match last(path) {
         outer if outer == "gz" => last(&path.with_extension("")) + ".gz",
         outer => outer,
+    }
+}
+
+/// A file's bytes, inflated if it is gzipped, as data sets for fitting often are.
+fn inflated(path: &Path) -> Result<Vec<u8>> {
+    let bytes = std::fs::read(path).reading(path)?;
+    if !bytes.starts_with(&[0x1f, 0x8b]) {
+        return Ok(bytes);
+    }
+    let mut plain = Vec::new();
+    flate2::read::MultiGzDecoder::new(&bytes[..]).read_to_end(&mut plain).reading(path)?;
+    Ok(plain)
+}
+
+/// A pixel's grey value: its first channel, or the luma (ITU-R BT.601) of a colour. Transparency is ignored.
+fn grey(pixel: &[f64]) -> f64 {
+    match pixel {
+        [red, green, blue, ..] => 0.299 * red + 0.587 * green + 0.114 * blue,
+        _ => pixel[0],
     }
 }
 
@@ -55,7 +76,7 @@ pub fn open(path: &Path, inner: Option<&str>) -> Result<Array> {
         "sgy" | "segy" | "su" => segy::open(path),
         "hv" => interfile::open(path),
         "cfl" | "hdr" => cfl::open(path),
-        _ if path.to_string_lossy().trim_end_matches(".gz").ends_with("ubyte") => idx::open(path),
+        _ if idx::is_named(path) => idx::open(path),
         _ if h5::is_hdf5(path) => h5::open_array(path, inner),
         "h5" | "hdf5" | "hdf" | "nxs" => refuse!("{} is not an HDF5 file", path.display()),
         _ => refuse!(

@@ -1,36 +1,17 @@
 //! NeXus tomography files: NXtomo, and beamline files that follow it only as far as `image_key`.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use hdf5::{Dataset, File, Group};
+use hdf5::{Dataset, File};
 
 use super::dxchange::{Exchange, angles_deg};
 use super::{Array, Source, h5};
 use crate::{Result, refuse, require};
 
-/// How deep groups are searched. It also ends loops of links.
-const DEPTH: usize = 5;
 /// What `image_key` calls a view, a flat and a dark. Other frames are invalid, or for alignment.
 const KEYS: [f64; 3] = [0.0, 1.0, 2.0];
 /// What beamlines call the rotation, likeliest first.
 const ANGLE_WORDS: [&str; 5] = ["rotation_angle", "theta", "omega", "rot", "angle"];
-
-/// Every dataset that can be opened, by path. Links that dangle are passed over.
-pub fn datasets(root: &Group) -> BTreeMap<String, Dataset> {
-    fn search(group: &Group, path: &str, depth: usize, found: &mut BTreeMap<String, Dataset>) {
-        for name in group.member_names().unwrap_or_default() {
-            if let Ok(dataset) = group.dataset(&name) {
-                found.insert(format!("{path}/{name}"), dataset);
-            } else if let (Ok(inner), 1..) = (group.group(&name), depth) {
-                search(&inner, &format!("{path}/{name}"), depth - 1, found);
-            }
-        }
-    }
-    let mut found = BTreeMap::new();
-    search(root, "", DEPTH, &mut found);
-    found
-}
 
 /// Some frames of a stack.
 struct Picked {
@@ -75,7 +56,7 @@ fn millimetres(dataset: &Dataset) -> Option<f64> {
 
 /// The scan in a file, if it has an `image_key`. Of several entries, the first is read.
 pub fn read(file: &File) -> Result<Option<Exchange>> {
-    let all = datasets(file);
+    let all = h5::datasets(file);
     let groups: Vec<_> = all.keys().filter_map(|path| path.strip_suffix("/image_key")).collect();
     let with_frames = groups.iter().filter(|group| all.contains_key(&format!("{group}/data")));
     let Some(detector) = with_frames.min_by_key(|group| !group.contains("/instrument/")) else {
@@ -105,7 +86,7 @@ pub fn read(file: &File) -> Result<Option<Exchange>> {
     let of_views = |all: Vec<f64>| views.iter().map(|&view| all[view]).collect();
     let [width, height] = ["x_pixel_size", "y_pixel_size"].map(|name| beside(name).and_then(millimetres));
     if let (Some(width), Some(height)) = (width, height) {
-        crate::require!(
+        require!(
             (height / width - 1.0).abs() < 1e-3,
             "the detector's pixels are {width} by {height} mm; only square ones are supported"
         );

@@ -7,9 +7,9 @@ use std::path::Path;
 use png::{BitDepth, ColorType, Decoder, Encoder, EncodingError, Transformations};
 
 use super::raw::Sample;
-use super::{Array, Image, require_stored};
+use super::{Array, Image, grey, require_stored};
 use crate::error::InFile;
-use crate::{Result, require};
+use crate::{Result, refuse, require};
 
 const MAX_PIXELS: usize = 1 << 30;
 
@@ -30,11 +30,7 @@ pub fn open(path: &Path) -> Result<Array> {
     let (dtype, white) = if frame.bit_depth == BitDepth::Sixteen { (">u2", 65535.0) } else { ("u1", 255.0) };
     let mut samples = Vec::new();
     dtype.parse::<Sample>()?.decode(&bytes, &mut samples);
-    let grey = samples.chunks(frame.color_type.samples()).map(|pixel| match pixel {
-        [red, green, blue, ..] => 0.299 * red + 0.587 * green + 0.114 * blue,
-        _ => pixel[0],
-    });
-    let mut array = Array::from_values(&shape, 1, grey.collect())?;
+    let mut array = Array::from_values(&shape, 1, samples.chunks(frame.color_type.samples()).map(grey).collect())?;
     array.white = Some(white);
     Ok(array)
 }
@@ -61,7 +57,7 @@ pub fn encode(
 pub fn write(path: &Path, image: &Image) -> Result<()> {
     let array = &image.array;
     let ([rows, columns] | [1, rows, columns]) = *array.shape() else {
-        crate::refuse!("{} can hold only a picture, not the shape {:?}", path.display(), array.shape());
+        refuse!("{} can hold only a picture, not the shape {:?}", path.display(), array.shape());
     };
     let values: Vec<_> = array
         .read_all::<f64>()?

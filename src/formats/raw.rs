@@ -9,7 +9,7 @@ use std::str::FromStr;
 
 use super::{Array, Image, Source, checked_len};
 use crate::error::InFile;
-use crate::{Error, Result, require};
+use crate::{Error, Result, refuse, require};
 
 /// How a sample is stored. It parses from NumPy's notation: `"<f4"`, `">i2"`, `"u1"`, `"<c8"`.
 #[derive(Clone, Copy)]
@@ -54,11 +54,7 @@ impl FromStr for Sample {
             "f8" => sample!(f64, 1),
             "c8" => sample!(f32, 2),
             "c16" => sample!(f64, 2),
-            _ => {
-                return Err(Error::input(format!(
-                    "`{text}` is not a supported dtype, such as \"<f4\", \">i2\" or \"<c8\""
-                )));
-            }
+            _ => refuse!("`{text}` is not a supported dtype, such as \"<f4\", \">i2\" or \"<c8\""),
         })
     }
 }
@@ -68,6 +64,15 @@ impl Sample {
     pub fn decode(&self, bytes: &[u8], out: &mut Vec<f64>) {
         (self.decode)(bytes, out);
     }
+}
+
+/// The row-major index of each entry of a box, counting only the leading axes that it covers.
+pub(super) fn flat_indices(region: &[Range<usize>], shape: &[usize]) -> Vec<usize> {
+    let mut indices = vec![0];
+    for (range, len) in region.iter().zip(shape) {
+        indices = indices.iter().flat_map(|outer| range.clone().map(move |i| outer * len + i)).collect();
+    }
+    indices
 }
 
 struct Raw {
@@ -83,13 +88,9 @@ impl Source for Raw {
         // Whole axes at the end, and the one before them, are contiguous in the file.
         let joined = (1..region.len()).rfind(|&axis| region[axis].len() < self.shape[axis]).unwrap_or(0);
         let inner: usize = self.shape[joined + 1..].iter().product();
-        let mut rows = vec![0];
-        for (range, len) in region[..joined].iter().zip(&self.shape) {
-            rows = rows.iter().flat_map(|row| range.clone().map(move |i| row * len + i)).collect();
-        }
         let mut bytes = vec![0; region[joined].len() * inner * self.sample.size];
         let mut values = Vec::new();
-        for row in rows {
+        for row in flat_indices(&region[..joined], &self.shape) {
             let start = (row * self.shape[joined] + region[joined].start) * inner * self.sample.size;
             self.file.read_exact_at(&mut bytes, self.offset + start as u64).reading(&self.path)?;
             self.sample.decode(&bytes, &mut values);

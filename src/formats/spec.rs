@@ -123,12 +123,18 @@ fn number(value: &Value) -> Option<f64> {
     value.as_float().or(value.as_integer().map(|integer| integer as f64))
 }
 
-/// `"x.npy"`, or `"x.h5:/group/name"`.
-fn open_path(config: &Config, key: &str, text: &str) -> Result<Array> {
+/// The file in `"x.npy"` or `"x.h5:/group/name"`, and what is named inside it. A file whose own name has
+/// a colon is taken whole.
+pub fn split_inner<'a>(config: &Config, key: &str, text: &'a str) -> (&'a str, Option<&'a str>) {
     match text.rsplit_once(':').filter(|_| !config.locate(key, text).exists()) {
-        Some((path, inner)) => super::open(&config.input(key, path)?, Some(inner)),
-        None => super::open(&config.input(key, text)?, None),
+        Some((path, inner)) => (path, Some(inner)),
+        None => (text, None),
     }
+}
+
+fn open_path(config: &Config, key: &str, text: &str) -> Result<Array> {
+    let (path, inner) = split_inner(config, key, text);
+    super::open(&config.input(key, path)?, inner)
 }
 
 fn inline_array(value: &Value) -> Result<Array> {

@@ -12,7 +12,7 @@ const SAMPLE: usize = 200;
 
 /// The text of a file, plain or gzipped, with every kind of line end as `\n`.
 pub fn read_text(path: &Path) -> Result<String> {
-    let text = text::decode(&super::idx::inflated(path)?);
+    let text = text::decode(&super::inflated(path)?);
     require!(!text.contains('\0'), "{} holds a zero byte, so it is not text", path.display());
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }

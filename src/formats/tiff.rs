@@ -14,7 +14,7 @@ use tiff::{ColorType, TiffResult};
 
 use super::array::MAX_COMPRESSION;
 use super::raw::{self, Sample};
-use super::{Array, Image, Source, require_stored};
+use super::{Array, Image, Source, grey, require_stored};
 use crate::error::InFile;
 use crate::{Result, refuse, require};
 
@@ -114,10 +114,7 @@ impl Page {
                 for (i, pixel) in samples.chunks(self.channels).enumerate() {
                     let (row, column) = (down * height + i / held_width, across * width + i % held_width);
                     if rows.contains(&row) && columns.contains(&column) {
-                        out[start + (row - rows.start) * columns.len() + column - columns.start] = match pixel {
-                            [red, green, blue, ..] => 0.299 * red + 0.587 * green + 0.114 * blue,
-                            _ => pixel[0],
-                        };
+                        out[start + (row - rows.start) * columns.len() + column - columns.start] = grey(pixel);
                     }
                 }
             }

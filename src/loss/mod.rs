@@ -13,7 +13,7 @@ pub use residual::{Huber, L1, LeastSquares, StudentT};
 
 use crate::config::{Auto, Config, positive};
 use crate::field::Datum;
-use crate::{Real, Result, require};
+use crate::{Real, Result, refuse, require};
 
 /// A sum of terms over one block of data. Every method honours the block's weights and offset, and
 /// leaves out entries whose observation is NaN.
@@ -114,7 +114,7 @@ impl LossSettings {
             }
             LossKind::Poisson => Box::new(Poisson),
             LossKind::Logistic | LossKind::Multinomial => {
-                crate::refuse!(at "loss.kind", "this loss needs class labels, which only a regression problem has")
+                refuse!(at "loss.kind", "this loss needs class labels, which only a regression problem has")
             }
         })
     }
