@@ -8,7 +8,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::regression::Applied;
+use super::regression::fit::Applied;
 use super::{AnyProblem, Registration, Setup};
 use crate::config::{Config, Keys};
 use crate::formats::{self, conll};

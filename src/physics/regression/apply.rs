@@ -3,32 +3,15 @@
 use super::Settings;
 use super::dataset::{Dataset, Features};
 use super::design::score;
+use super::fit::{Applied, DATA, Predictions, names};
 use super::targets::{Target, best};
 use crate::config::Config;
 use crate::error::Blame;
-use crate::formats::{Array, h5};
 use crate::parallel::Comm;
-use crate::{Error, Result, require};
+use crate::{Error, Result, refuse, require};
 
 /// Rows that are read and scored at once.
 const CHUNK: usize = 4096;
-
-pub enum Predictions {
-    /// A file's extension, and its bytes.
-    Text(&'static str, Vec<u8>),
-    Images(Array),
-}
-
-pub struct Applied {
-    pub predictions: Predictions,
-    /// Empty unless the data have labels.
-    pub scores: Vec<(String, f64)>,
-}
-
-/// A list of names in a result; empty if it has none.
-pub fn names(result: &hdf5::File, name: &str) -> Vec<String> {
-    result.dataset(name).ok().and_then(|dataset| h5::texts(&dataset)).unwrap_or_default()
-}
 
 /// `config` is the result's own, with the new `problem.data` and `problem.labels`.
 pub fn apply(result: &hdf5::File, config: &Config, weights: &[f64]) -> Result<Applied> {
@@ -36,14 +19,14 @@ pub fn apply(result: &hdf5::File, config: &Config, weights: &[f64]) -> Result<Ap
     let target = match (config.word("loss.kind").as_deref(), names(result, "model/classes")) {
         (Some("logistic"), classes) if classes.len() == 2 => Target::Binary(classes),
         (Some("multinomial"), classes) if classes.len() >= 2 => Target::Classes(classes),
-        (Some("logistic" | "multinomial"), _) => crate::refuse!("the result does not name its classes"),
+        (Some("logistic" | "multinomial"), _) => refuse!("the result does not name its classes"),
         _ => Target::Number,
     };
     let outputs = target.outputs();
     require!(weights.len().is_multiple_of(outputs), "the result's solution does not match its classes");
     let count = weights.len() / outputs - usize::from(settings.intercept);
     let features = Features { count, names: names(result, "model/features") };
-    let dataset = Dataset::open(config, super::DATA, &mut settings, Some(&features), config.read("seed")?)?;
+    let dataset = Dataset::open(config, DATA, &mut settings, Some(&features), config.read("seed")?)?;
     let mut scores = vec![0.0; dataset.count() * outputs];
     for (scores, first) in scores.chunks_mut(CHUNK * outputs).zip((0..).step_by(CHUNK)) {
         let (len, rows) = (scores.len() / outputs, first..first + scores.len() / outputs);

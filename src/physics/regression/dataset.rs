@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::dense::Dense;
+use super::fit::GENERATED;
 use super::matrix::Matrix;
 use super::targets::Labels;
-use super::{GENERATED, Settings, columns};
+use super::{Settings, columns};
 use crate::config::Config;
 use crate::error::{Blame, InFile};
 use crate::formats::sparse::{self, MAX_SIDE, Sparse};
-use crate::formats::{self, Array, ArraySpec, h5, libsvm, parse_slice, table};
+use crate::formats::{self, Array, ArraySpec, h5, idx, libsvm, parse_slice, split_inner, table};
 use crate::{Result, require};
 
 /// What a fit's features are, so that other data can be read to match.
@@ -50,10 +51,7 @@ impl Dataset {
         let mut dataset = match spec.word() {
             Some(GENERATED) => settings.generated.get_or_insert_default().draw(seed, fitted.is_some())?,
             Some(text) => {
-                let (path, inner) = match text.rsplit_once(':').filter(|_| !config.locate(key, text).exists()) {
-                    Some((path, inner)) => (path, Some(inner)),
-                    None => (text, None),
-                };
+                let (path, inner) = split_inner(config, key, text);
                 match Self::read(&config.input(key, path)?, inner, settings, fitted).at(key)? {
                     Some(dataset) => dataset,
                     None => Self::dense(spec.open(config, key)?).at(key)?,
@@ -79,7 +77,6 @@ impl Dataset {
         fitted: Option<&Features>,
     ) -> Result<Option<Self>> {
         let extension = formats::extension(path);
-        let is_idx = path.to_string_lossy().trim_end_matches(".gz").ends_with("ubyte");
         Ok(Some(match extension.trim_end_matches(".gz") {
             "mtx" | "mm" => Self::sparse(sparse::read_matrix_market(path)?, None),
             "npz" => Self::sparse(sparse::read_npz(path)?, None),
@@ -89,7 +86,7 @@ impl Dataset {
                 let simulated = h5::open(path)?.link_exists("matrix").then(|| h5::open_array(path, Some("/data")).ok());
                 Self::sparse(matrix, simulated.flatten().map(|data| data.read_list()).transpose()?.map(Labels::Numbers))
             }
-            extension if is_idx || DENSE.contains(&extension) => return Ok(None),
+            extension if idx::is_named(path) || DENSE.contains(&extension) => return Ok(None),
             "csv" | "tsv" => Self::table(path, settings, fitted)?,
             "txt" | "dat" | "data" if !libsvm::resembles(&table::read_text(path)?) => {
                 Self::table(path, settings, fitted)?
@@ -107,8 +104,11 @@ impl Dataset {
         require!(array.components() == 1, "{} is complex, but features must be real", array.name);
         let count = array.shape()[1..].iter().product();
         require!(count <= MAX_SIDE, "{} has more than {MAX_SIDE} features", array.name);
-        let array = array.window(&array.whole(), array.white.map_or(1.0, f64::recip))?;
-        Ok(Self { rows: Rows::Dense(array), features: Features { count, names: Vec::new() }, labels: None })
+        Ok(Self {
+            rows: Rows::Dense(array.over_white()?),
+            features: Features { count, names: Vec::new() },
+            labels: None,
+        })
     }
 
     fn table(path: &Path, settings: &mut Settings, fitted: Option<&Features>) -> Result<Self> {

@@ -123,6 +123,7 @@ fn unpack<S: Simd>(simd: S, vector: S::Doubles) -> [f64; LANES] {
 }
 
 /// A tile reads several short rows side by side, which the processor's own prefetcher does not follow.
+/// Unlike [`crate::simd::prefetch`], this fetches only as far as the second-level cache.
 #[inline(always)]
 fn prefetch(_address: *const f64) {
     #[cfg(target_arch = "x86_64")]

@@ -3,6 +3,7 @@
 use super::dataset::Features;
 use super::defaults::{l2_weight, suggest_l2, suggest_solver};
 use super::design::{pull_back, score};
+use super::fit::{everywhere, held_out};
 use super::matrix::Matrix;
 use super::targets::Target;
 use crate::Result;
@@ -21,19 +22,6 @@ pub struct Regression {
     pub test: Option<(Matrix, Vec<f64>)>,
     /// The whole matrix, on rank 0 of a simulation.
     pub simulated: Option<Sparse>,
-}
-
-/// The whole solution, on every rank. Collective.
-pub fn everywhere(x: &Field<f64>) -> Vec<f64> {
-    let mut whole = x.unknowns().to_vec();
-    whole.resize(x.grid().voxels(), 0.0);
-    x.grid().comm.broadcast(0, &mut whole);
-    whole
-}
-
-/// Names scores as columns of the history.
-pub fn held_out(scores: Vec<(String, f64)>) -> Vec<(String, f64)> {
-    scores.into_iter().map(|(name, value)| (format!("test_{name}"), value)).collect()
 }
 
 impl Regression {

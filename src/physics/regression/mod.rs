@@ -7,6 +7,7 @@ mod dataset;
 pub(super) mod defaults;
 pub mod dense;
 pub mod design;
+pub(super) mod fit;
 mod generated;
 mod kind;
 pub mod matrix;
@@ -19,18 +20,18 @@ use std::rc::Rc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(super) use self::apply::names;
-pub use self::apply::{Applied, Predictions, apply};
+pub use self::apply::apply;
 use self::dataset::Dataset;
 use self::design::{Design, WithDiagonal};
-pub(super) use self::kind::{everywhere, held_out};
+pub use self::fit::{Applied, Predictions};
+use self::fit::{DATA, GENERATED, TEST, cut, deal};
 use self::matrix::Matrix;
 pub(super) use self::targets::best;
 use self::targets::{Labels, Target};
 use super::{AnyProblem, Model, Problem, Registration, Setup};
 use crate::config::{Keys, PerAxis};
 use crate::error::Blame;
-use crate::field::{Data, DataField, DataLayout, Grid, Split};
+use crate::field::{Data, DataField, Grid};
 use crate::formats::{ArraySpec, checked_len};
 use crate::loss::{LossKind, LossSettings};
 use crate::parallel::share;
@@ -38,16 +39,6 @@ use crate::{Result, refuse, require};
 
 pub const REGISTRATION: Registration =
     Registration { name: "regression", build, template: template::write, keys: Keys::of::<Settings>, own_keys: &[] };
-
-/// The name of the built-in data.
-pub(super) const GENERATED: &str = "generated";
-/// The keys of the data and their labels, and of the held-out ones.
-pub(super) const DATA: [&str; 2] = ["problem.data", "problem.labels"];
-pub(super) const TEST: [&str; 2] = ["problem.test", "problem.test_labels"];
-/// About this many blocks let a batch start small, at no cost to a full pass.
-const BLOCKS: usize = 512;
-/// The subsets of a stochastic solver, unless the config counts them.
-const SUBSETS: usize = 128;
 
 /// The `[problem]` table.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -105,21 +96,6 @@ impl Default for Settings {
             generated: None,
         }
     }
-}
-
-/// Cuts `items` (rows, or sentences) into blocks of `size`, or of a size that suits their count.
-pub(super) fn cut(items: Range<usize>, size: &mut Option<usize>) -> Result<Vec<Range<usize>>> {
-    // Whole vectors, once there are enough rows.
-    let suited = Some(items.len().div_ceil(BLOCKS)).map(|size| if size > 8 { size.next_multiple_of(8) } else { size });
-    let size = size.or(suited).inspect(|&chosen| *size = Some(chosen)).unwrap_or(1).min(items.len());
-    require!(size > 0, "must be at least 1");
-    Ok(items.clone().step_by(size).map(|start| start..items.end.min(start + size)).collect())
-}
-
-/// Deals blocks of these lengths to the ranks.
-pub(super) fn deal(setup: &Setup<'_>, lengths: &[usize]) -> Result<Rc<DataLayout>> {
-    require!(setup.split != Some(Split::Slab), at "parallel.split", "a fit shares its rows over the ranks, so it needs \"data\"");
-    Ok(DataLayout::from_owners(lengths, &(setup.deal)(lengths.len(), SUBSETS)?, 1, setup.comm))
 }
 
 fn build(setup: &Setup<'_>) -> Result<AnyProblem> {

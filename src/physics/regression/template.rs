@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use super::Settings;
 use super::dataset::Dataset;
+use super::fit::DATA;
 use super::targets::Labels;
-use super::{DATA, Settings};
 use crate::Result;
 use crate::config::Config;
 use crate::formats::{extension, table};

@@ -64,7 +64,7 @@ fn filter(factors: &mut [f64], links: &[f64], labels: usize, filtered: &mut [f64
 }
 
 /// The backward recursion, after [`filter`]: `factors[t]` becomes the marginals of label t, and
-/// `pairs` gains those of each pair of neighbours, over their link. `beliefs` is scratch for two labellings.
+/// `pairs` gains those of each pair of neighbours, over their link. `beliefs` is scratch, of two entries a label.
 #[inline(always)]
 fn smooth(factors: &mut [f64], links: &[f64], labels: usize, filtered: &[f64], pairs: &mut [f64], beliefs: &mut [f64]) {
     let (later, ahead) = beliefs[..2 * labels].split_at_mut(labels);

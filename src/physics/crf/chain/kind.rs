@@ -15,8 +15,8 @@ use crate::formats::conll::Corpus;
 use crate::loss::scale::ScaleRule;
 use crate::parallel::Comm;
 use crate::physics::regression::defaults::{suggest_l2, suggest_solver};
+use crate::physics::regression::fit::{Applied, DATA, Predictions, everywhere, held_out, names};
 use crate::physics::regression::matrix::Matrix;
-use crate::physics::regression::{Applied, DATA, Predictions, everywhere, held_out, names};
 use crate::physics::{Attachment, Contents, Fit, Kind, Model};
 use crate::{Result, require};
 
@@ -34,10 +34,10 @@ pub struct Sentences {
 
 impl Sentences {
     pub fn new(corpus: &Corpus, sentences: Range<usize>, attributes: &mut Attributes, columns: usize) -> Self {
-        let tokens = corpus.starts[sentences.start]..corpus.starts[sentences.end];
+        let tokens = corpus.span(&sentences);
         Self {
             matrix: Matrix::from_sparse(attributes.extract(corpus, sentences.clone(), false)),
-            lengths: sentences.map(|sentence| corpus.tokens(sentence).len()).collect(),
+            lengths: corpus.lengths(sentences),
             truth: corpus.columns.get(columns).map(|labels| labels[tokens].to_vec()),
         }
     }

@@ -28,8 +28,8 @@ use crate::formats::conll::{self, Corpus};
 use crate::formats::sparse::Sparse;
 use crate::parallel::share;
 use crate::physics::regression::design::{Design, WithDiagonal};
+use crate::physics::regression::fit::{DATA, GENERATED, TEST, cut, deal};
 use crate::physics::regression::matrix::Matrix;
-use crate::physics::regression::{DATA, GENERATED, TEST, cut, deal};
 use crate::physics::{Model, Problem, Setup};
 use crate::{Result, require};
 
@@ -142,12 +142,12 @@ pub(super) fn build(setup: &Setup<'_>) -> Result<Problem<f64>> {
     let places = choose_places(settings.pairs, &corpus, &whole, &codes, labels);
 
     let blocks = cut(0..corpus.sentences(), &mut settings.block_sentences).at("problem.block_sentences")?;
-    let tokens = |sentences: &Range<usize>| corpus.starts[sentences.start]..corpus.starts[sentences.end];
-    let layout = deal(setup, &blocks.iter().map(|block| (tokens(block).len() + labels) * labels).collect::<Vec<_>>())?;
+    let layout =
+        deal(setup, &blocks.iter().map(|block| (corpus.span(block).len() + labels) * labels).collect::<Vec<_>>())?;
     let (mut own, mut observed) = (Sparse::new(whole.columns), DataField::zeros(&layout));
     for block in layout.local_blocks() {
-        let (marks, counts) = observed.block_mut(block).split_at_mut(tokens(&blocks[block]).len() * labels);
-        for (token, marks) in tokens(&blocks[block]).zip(marks.chunks_exact_mut(labels)) {
+        let (marks, counts) = observed.block_mut(block).split_at_mut(corpus.span(&blocks[block]).len() * labels);
+        for (token, marks) in corpus.span(&blocks[block]).zip(marks.chunks_exact_mut(labels)) {
             marks[codes[token]] = 1.0;
             own.indices.extend(&whole.indices[whole.starts[token]..whole.starts[token + 1]]);
             own.starts.push(own.indices.len());
@@ -180,8 +180,7 @@ pub(super) fn build(setup: &Setup<'_>) -> Result<Problem<f64>> {
         whole.columns
     )];
     (problem.description.axes, problem.description.workspace_bytes) = (vec!["weight"], comm.max(bytes as f64) as usize);
-    let lengths =
-        blocks.into_iter().map(|block| block.map(|sentence| corpus.tokens(sentence).len()).collect()).collect();
+    let lengths = blocks.into_iter().map(|block| corpus.lengths(block)).collect();
     problem.loss = Some(Box::new(Likelihood { labels, lengths }));
     problem.kind = Box::new(Chain { labels: names, attributes: attributes.names, places, test });
     Ok(problem)

@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::error::Blame;
 use crate::field::blur;
 use crate::formats::{Array, ArraySpec};
-use crate::physics::regression::GENERATED;
+use crate::physics::regression::fit::GENERATED;
 use crate::random::generator;
 use crate::{Result, require};
 
@@ -80,7 +80,7 @@ impl Images {
             require!(clean.shape() == noisy.shape() && clean.components() == 1, at labels_key, "has shape {:?}, but the noisy images have {:?}", clean.shape(), noisy.shape());
         }
         let shape = [if axes == 3 { noisy.shape()[0] } else { 1 }, noisy.shape()[axes - 2], noisy.shape()[axes - 1]];
-        Ok(Self { noisy: noisy.window(&noisy.whole(), noisy.white.map_or(1.0, f64::recip)).at(key)?, clean, shape })
+        Ok(Self { noisy: noisy.over_white().at(key)?, clean, shape })
     }
 
     /// One noisy image, and its clean one, if there is any, as 0 and 1.

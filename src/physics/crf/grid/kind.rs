@@ -8,7 +8,7 @@ use crate::field::{Data, Field};
 use crate::formats::Array;
 use crate::loss::scale::ScaleRule;
 use crate::physics::regression::defaults::{suggest_l2, suggest_solver};
-use crate::physics::regression::{Applied, DATA, Predictions, everywhere, held_out};
+use crate::physics::regression::fit::{Applied, DATA, Predictions, everywhere, held_out};
 use crate::physics::{Attachment, Contents, Fit, Kind, Model};
 use crate::{Result, refuse};
 

@@ -25,8 +25,8 @@ use crate::formats::ArraySpec;
 use crate::formats::sparse::Sparse;
 use crate::loss::logistic::Logistic;
 use crate::physics::regression::design::{Design, WithDiagonal};
+use crate::physics::regression::fit::{DATA, TEST, cut, deal};
 use crate::physics::regression::matrix::Matrix;
-use crate::physics::regression::{DATA, TEST, cut, deal};
 use crate::physics::{Model, Problem, Setup};
 use crate::{Result, require};
 
