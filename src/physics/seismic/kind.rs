@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
-use super::records::{self, Simulated};
+use super::simulated::{self, Simulated};
 use super::survey::Survey;
 use super::waves::Shared;
 use super::{earth, mixing, noise, spectra};
@@ -56,8 +56,7 @@ impl Seismic {
         let (Simulated { frequencies, region, .. }, shots) = (&self.setting, self.survey.sources.len());
         let blocks =
             |frequencies: Range<usize>| (frequencies.start * shots..frequencies.end * shots).collect::<Vec<_>>();
-        let lowest =
-            frequencies.hertz.iter().position(|&hertz| hertz == earth::range(&frequencies.hertz)[0]).unwrap_or(0);
+        let lowest = frequencies.hertz.iter().position(|&hertz| hertz == frequencies.lowest()).unwrap_or(0);
         let noise = noise::in_data(data, &blocks(lowest..lowest + 1));
         let (mut x, start) = (Field::zeros(model.grid(), 1), earth::map(config, "solution.initial", region.shape));
         fill(&mut x, data.layout().comm.agree(start)?.unwrap_or_default());
@@ -152,7 +151,7 @@ impl Kind<f32> for Seismic {
     }
 
     fn write_geometry(&self, file: &hdf5::File) -> Result<()> {
-        records::write_geometry(file, &self.survey, &self.setting)
+        simulated::write_geometry(file, &self.survey, &self.setting)
     }
 
     fn exports(&self, path: &Path, is_data: bool) -> bool {

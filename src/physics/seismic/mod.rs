@@ -13,6 +13,7 @@ mod mixing;
 mod noise;
 mod records;
 mod settings;
+mod simulated;
 mod small_system;
 mod source;
 mod spectra;
@@ -31,8 +32,9 @@ use self::factors::Factors;
 use self::helmholtz::Medium;
 use self::mesh::{Mesh, Region};
 use self::mixing::Mixing;
-use self::records::{Records, Simulated};
+use self::records::Records;
 use self::settings::{Frequencies, Settings, Source};
+use self::simulated::{MAPS, Simulated};
 use self::survey::Survey;
 use self::waves::{Shared, Waves};
 use super::{AnyProblem, Model, Problem, Registration, Setup};
@@ -187,7 +189,7 @@ fn check_velocities(setup: &Setup<'_>, region: &Region, hertz: f64) -> Result<[f
 /// The density and Q that the config gives, or else that the data were simulated with.
 fn maps(config: &Config, region: &Region, stored: Option<&Simulated>) -> Result<Vec<(&'static str, Vec<f64>)>> {
     let mut maps = Vec::new();
-    for name in records::MAPS {
+    for name in MAPS {
         let map = match (earth::map(config, &format!("problem.{name}"), region.shape)?, stored) {
             (None, Some(stored)) => stored.map(name, region.shape)?,
             (given, _) => given,
@@ -198,7 +200,7 @@ fn maps(config: &Config, region: &Region, stored: Option<&Simulated>) -> Result<
 }
 
 fn medium(maps: &[(&str, Vec<f64>)], region: &Region, tuned_for: [f64; 2]) -> Result<Medium> {
-    let [density, quality] = records::MAPS.map(|name| Some(maps.iter().find(|(own, _)| *own == name)?.1.clone()));
+    let [density, quality] = MAPS.map(|name| Some(maps.iter().find(|(own, _)| *own == name)?.1.clone()));
     require!(quality.iter().flatten().all(|&quality| quality >= 1.0), at "problem.quality_factor", "must be at least 1; it is Q, not 1 / Q");
     let density = density.map(|density| {
         let mean = density.iter().sum::<f64>() / density.len() as f64;
@@ -213,7 +215,7 @@ fn deal(setup: &Setup<'_>, frequencies: &Frequencies, survey: &Survey) -> Result
     let (shots, ranks) = (survey.sources.len(), setup.comm.size());
     let blocks = frequencies.hertz.len() * shots;
     require!(blocks * survey.channels() <= ranks << 31, at "problem", "{blocks} shots and frequencies of {} receivers are too much data for {ranks} ranks", survey.channels());
-    let longest = frequencies.stages.iter().map(|stage| stage.len()).max().unwrap_or(1);
+    let longest = frequencies.longest_stage();
     if matches!(setup.config.word("solver.gradient").as_deref(), Some("sgd" | "sag" | "saga" | "svrg" | "lsvrg")) {
         // Each frequency in a subset costs a factorisation at every step.
         setup.config.default("subsets.partition", "contiguous");
@@ -266,13 +268,12 @@ fn spend(gigabytes: f64, tree: &Tree, frequencies: &Frequencies, shots: usize) -
     let room = ((1e9 * gigabytes) as usize).saturating_sub(fixed);
     let batches =
         (room.saturating_sub(factor) / batch).clamp(1, threads::count().min(shots.div_ceil(direct::BATCH / 2)));
-    let longest = frequencies.stages.iter().map(|stage| stage.len()).max().unwrap_or(1);
-    let kept = (room.saturating_sub(batches * batch) / factor).clamp(1, longest);
+    let kept = (room.saturating_sub(batches * batch) / factor).clamp(1, frequencies.longest_stage());
     ([kept, batches], fixed + kept * factor + batches * batch)
 }
 
 fn summary(survey: &Survey, frequencies: &Frequencies, region: &Region, slowest: f64, estimates: bool) -> Vec<String> {
-    let ([lowest, highest], stages) = (earth::range(&frequencies.hertz), frequencies.stages.len());
+    let (lowest, highest, stages) = (frequencies.lowest(), frequencies.highest(), frequencies.stages.len());
     let mut lines = vec![
         format!(
             "seismic: {} shots, {} traces, {} frequencies from {lowest} to {highest} Hz{}",

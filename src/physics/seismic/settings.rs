@@ -127,6 +127,15 @@ impl Frequencies {
         Ok(Self { hertz, stages })
     }
 
+    /// The most frequencies in a stage.
+    pub fn longest_stage(&self) -> usize {
+        self.stages.iter().map(Range::len).max().unwrap_or(1)
+    }
+
+    pub fn lowest(&self) -> f64 {
+        self.hertz.iter().copied().fold(f64::INFINITY, f64::min)
+    }
+
     pub fn highest(&self) -> f64 {
         self.hertz.iter().copied().fold(0.0, f64::max)
     }

@@ -14,7 +14,7 @@ const MOST_REWEIGHTINGS: usize = 200;
 const L1_STEPS: usize = 6;
 const SETTLED: f64 = 1e-6;
 
-pub fn widen(value: Complex32) -> Complex64 {
+fn widen(value: Complex32) -> Complex64 {
     Complex64::new(value.re.into(), value.im.into())
 }
 

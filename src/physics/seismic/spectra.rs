@@ -68,19 +68,11 @@ pub fn write_records(path: &Path, data: &Array, frequencies: &Frequencies, surve
     let duals: Vec<_> = (0..basis.len()).map(dual).collect();
     let planes: Vec<_> =
         hertz.iter().filter_map(|hertz| frequencies.hertz.iter().position(|other| other == hertz)).collect();
-    let reach = survey
-        .receivers
-        .iter()
-        .flatten()
-        .flatten()
-        .chain(&survey.sources)
-        .flatten()
-        .fold(0f64, |most, value| most.max(value.abs()));
+    let reach = survey.places().flatten().fold(0f64, |most, value| most.max(value.abs()));
     let mut writer = Writer::create(path, samples, interval, reach, "SHOT RECORDS. DEPTHS: SDEPTH, AND MINUS GELEV")?;
     for (shot, (source, receivers)) in survey.sources.iter().zip(&survey.receivers).enumerate() {
         let spectra = data.read::<f64>(&[0..frequencies.hertz.len(), shot..shot + 1, 0..receivers.len()])?;
-        for (channel, [x, z]) in receivers.iter().enumerate().filter_map(|(channel, place)| Some((channel, (*place)?)))
-        {
+        for (channel, [x, z]) in survey.live(shot) {
             let parts = planes.iter().flat_map(|plane| &spectra[2 * (plane * receivers.len() + channel)..][..2]);
             let fields = [
                 (Field::SHOT, (shot + 1) as f64),

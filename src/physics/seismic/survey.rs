@@ -83,6 +83,16 @@ impl Survey {
         self.receivers.iter().flatten().flatten().count()
     }
 
+    /// The position of every receiver of every shot, and of every source.
+    pub fn places(&self) -> impl Iterator<Item = &Position> {
+        self.receivers.iter().flatten().flatten().chain(&self.sources)
+    }
+
+    /// The channel and the position of each of a shot's receivers that is not left out.
+    pub fn live(&self, shot: usize) -> impl Iterator<Item = (usize, Position)> {
+        self.receivers[shot].iter().enumerate().filter_map(|(channel, place)| Some((channel, (*place)?)))
+    }
+
     /// Leaves out each trace for which `is_kept(shot, channel, receiver)` does not hold.
     pub fn retain(&mut self, is_kept: impl Fn(usize, usize, Position) -> bool) {
         for (shot, receivers) in self.receivers.iter_mut().enumerate() {
@@ -113,10 +123,8 @@ impl Survey {
         for (shot, &source) in sources.iter().enumerate() {
             check("problem.sources_m", settings.sources_m.is_some(), &|| format!("source {shot}"), source)?;
         }
-        for (shot, receivers) in self.receivers.iter().enumerate() {
-            for (channel, place) in
-                receivers.iter().enumerate().filter_map(|(channel, place)| Some((channel, (*place)?)))
-            {
+        for shot in 0..sources.len() {
+            for (channel, place) in self.live(shot) {
                 check(
                     "problem.receivers_m",
                     settings.receivers_m.is_some(),

@@ -19,9 +19,7 @@ pub fn write(data: Option<&Path>) -> Result<String> {
         Records::open(&config, &Settings::read(&config)?)
     };
     let (mut records, mut headers) = (open("")?, "");
-    let is_in_the_air = |survey: &Survey| {
-        survey.receivers.iter().flatten().flatten().chain(&survey.sources).all(|place| place[1] < 0.0)
-    };
+    let is_in_the_air = |survey: &Survey| survey.places().all(|place| place[1] < 0.0);
     if matches!(records.values, Some(Values::Records(..))) && records.survey.as_ref().is_some_and(is_in_the_air) {
         headers = "headers = { source_z = \"selev\", receiver_z = \"gelev\" }  # a guess: the elevations are depths. On land, remove this and set origin_m\n";
         records = open(headers)?;
@@ -60,9 +58,8 @@ passes = 20  # in each stage
 
 /// A grid of 200 cells along the line and a third as deep, and the frequencies that it can carry.
 fn guess(survey: &Survey, nyquist: f64) -> (String, String) {
-    let places = || survey.receivers.iter().flatten().flatten().chain(&survey.sources);
     let [[left, right], [top, bottom]] = [0, 1].map(|axis| {
-        places().fold([f64::MAX, f64::MIN], |[low, high], place| [low.min(place[axis]), high.max(place[axis])])
+        survey.places().fold([f64::MAX, f64::MIN], |[low, high], place| [low.min(place[axis]), high.max(place[axis])])
     });
     let round = |value: f64| format!("{value:.1e}").parse().unwrap_or(value);
     let (top, spacing): (f64, f64) = (top.min(0.0), round((right - left).max(bottom - top.min(0.0)) / 200.0));

@@ -48,8 +48,8 @@ pub struct Waves {
     pub shared: Rc<RefCell<Shared>>,
 }
 
-/// A batch whose forward wavefields are solved, and whose traces are a unit source's.
-struct Shot<'a> {
+/// A batch of shots whose forward wavefields are solved, and whose traces are a unit source's.
+struct Volley<'a> {
     batch: &'a mut Batch,
     blocks: &'a [usize],
     /// The source's spectrum in each lane.
@@ -58,7 +58,7 @@ struct Shot<'a> {
     prediction: Vec<Complex32>,
 }
 
-impl Shot<'_> {
+impl Volley<'_> {
     /// Multiplies each lane's traces by a function of its spectrum.
     fn scale_traces(&mut self, factor: impl Fn(Complex32) -> Complex32) {
         let channels = self.batch.traces.len() / self.blocks.len();
@@ -78,26 +78,26 @@ struct Tone<'a> {
 }
 
 impl Tone<'_> {
-    /// Runs `work` on each shot, in threads if there are several. Where a solve fails, it runs
+    /// Runs `work` on each volley, in threads if there are several. Where a solve fails, it runs
     /// again with another factor, so it must change nothing that it reads.
     fn each(
         &mut self,
-        shots: &mut [Shot<'_>],
-        work: impl Fn(Scene<'_>, &mut Shot<'_>) -> Result<()> + Sync,
+        volleys: &mut [Volley<'_>],
+        work: impl Fn(Scene<'_>, &mut Volley<'_>) -> Result<()> + Sync,
     ) -> Result<()> {
-        let mut pending: Vec<_> = shots.iter_mut().collect();
+        let mut pending: Vec<_> = volleys.iter_mut().collect();
         loop {
             let operator = self.factors.get(self.medium, self.velocity, self.hertz);
             let scene = Scene { mesh: &self.medium.mesh, acquisition: self.acquisition, operator };
             let outcomes: Vec<_> = match &mut pending[..] {
                 [only] => vec![work(scene, only)],
-                several => several.par_iter_mut().map(|shot| work(scene, shot)).collect(),
+                several => several.par_iter_mut().map(|volley| work(scene, volley)).collect(),
             };
             pending = pending
                 .into_iter()
                 .zip(&outcomes)
                 .filter(|(_, outcome)| outcome.is_err())
-                .map(|(shot, _)| shot)
+                .map(|(volley, _)| volley)
                 .collect();
             if pending.is_empty() || !self.factors.detune_otherwise(self.medium, self.hertz) {
                 return outcomes.into_iter().collect();
@@ -105,9 +105,9 @@ impl Tone<'_> {
         }
     }
 
-    fn pull_back(&mut self, shots: &mut [Shot<'_>]) -> Result<()> {
-        shots.iter_mut().for_each(|shot| shot.scale_traces(|spectrum| spectrum.conj()));
-        self.each(shots, |scene, shot| shot.batch.pull_back(scene))
+    fn pull_back(&mut self, volleys: &mut [Volley<'_>]) -> Result<()> {
+        volleys.iter_mut().for_each(|volley| volley.scale_traces(|spectrum| spectrum.conj()));
+        self.each(volleys, |scene, volley| volley.batch.pull_back(scene))
     }
 }
 
@@ -120,7 +120,7 @@ impl Waves {
         blocks: &[usize],
         fit: Fit<'_, f32>,
         out: Option<&mut [f32]>,
-        finish: &mut dyn FnMut(&mut Tone<'_>, &mut [Shot<'_>]) -> Result<()>,
+        finish: &mut dyn FnMut(&mut Tone<'_>, &mut [Volley<'_>]) -> Result<()>,
     ) -> Result<()> {
         let (count, channels, everywhere) =
             (self.acquisition.sources.len(), self.acquisition.channels(), out.is_some());
@@ -136,12 +136,12 @@ impl Waves {
             let lanes = if 2 * blocks.len() <= BATCH * self.batches.len() { BATCH / 2 } else { BATCH };
             let strengths = |block: usize| mixing.map(|((kind, seed), draw)| kind.strengths(seed, draw, block, count));
             for blocks in blocks.chunks(lanes * self.batches.len()) {
-                let shots = self.batches.iter_mut().zip(blocks.chunks(lanes));
-                let mut shots: Vec<_> = shots
-                    .map(|(batch, blocks)| Shot { batch, blocks, spectra: Vec::new(), prediction: Vec::new() })
+                let volleys = self.batches.iter_mut().zip(blocks.chunks(lanes));
+                let mut volleys: Vec<_> = volleys
+                    .map(|(batch, blocks)| Volley { batch, blocks, spectra: Vec::new(), prediction: Vec::new() })
                     .collect();
                 let (estimates, all_data) = (shared.estimates_source, &shared.all_data);
-                tone.each(&mut shots, |scene, Shot { batch, blocks, .. }| {
+                tone.each(&mut volleys, |scene, Volley { batch, blocks, .. }| {
                     batch.shots = blocks.iter().map(|block| block % count).collect();
                     batch.shoot(
                         scene,
@@ -149,7 +149,7 @@ impl Waves {
                         everywhere,
                     )
                 })?;
-                for Shot { batch, blocks, spectra, prediction } in &mut shots {
+                for Volley { batch, blocks, spectra, prediction } in &mut volleys {
                     for (&block, unit) in blocks.iter().zip(batch.traces.chunks(channels)) {
                         let (spectrum, start) =
                             (if estimates { source::estimate(fit, block, unit) } else { known }, prediction.len());
@@ -166,7 +166,7 @@ impl Waves {
                         shared.spectra[block] = spectrum;
                     }
                 }
-                finish(&mut tone, &mut shots)?;
+                finish(&mut tone, &mut volleys)?;
             }
         }
         if let Some(out) = out {
@@ -188,12 +188,12 @@ impl Physics<f32> for Waves {
         gradient: Option<&mut [f32]>,
     ) -> Result<()> {
         let pulls_back = gradient.is_some();
-        self.visit(x, blocks, fit, gradient, &mut |tone, shots| {
-            for shot in shots.iter_mut() {
-                shot.batch.traces.copy_from_slice(&shot.prediction);
-                respond(shot.blocks, cast_slice_mut(&mut shot.batch.traces));
+        self.visit(x, blocks, fit, gradient, &mut |tone, volleys| {
+            for volley in volleys.iter_mut() {
+                volley.batch.traces.copy_from_slice(&volley.prediction);
+                respond(volley.blocks, cast_slice_mut(&mut volley.batch.traces));
             }
-            if pulls_back { tone.pull_back(shots) } else { Ok(()) }
+            if pulls_back { tone.pull_back(volleys) } else { Ok(()) }
         })
     }
 
@@ -208,12 +208,12 @@ impl Physics<f32> for Waves {
         out: &mut [f32],
     ) -> Result<()> {
         let (channels, estimates) = (self.acquisition.channels(), self.shared.borrow().estimates_source);
-        self.visit(x, blocks, fit, Some(out), &mut |tone, shots| {
-            tone.each(shots, |scene, shot| shot.batch.scatter(scene, direction))?;
-            for shot in shots.iter_mut() {
-                shot.scale_traces(|spectrum| spectrum);
-                let lanes = shot.batch.traces.chunks_mut(channels).zip(shot.prediction.chunks(channels));
-                for (&block, (change, prediction)) in shot.blocks.iter().zip(lanes) {
+        self.visit(x, blocks, fit, Some(out), &mut |tone, volleys| {
+            tone.each(volleys, |scene, volley| volley.batch.scatter(scene, direction))?;
+            for volley in volleys.iter_mut() {
+                volley.scale_traces(|spectrum| spectrum);
+                let lanes = volley.batch.traces.chunks_mut(channels).zip(volley.prediction.chunks(channels));
+                for (&block, (change, prediction)) in volley.blocks.iter().zip(lanes) {
                     let curve = |values: &mut [Complex32]| {
                         fit.loss.curve(fit.data.block(block), cast_slice(prediction), cast_slice_mut(values));
                     };
@@ -229,14 +229,14 @@ impl Physics<f32> for Waves {
                     curve(change);
                 }
             }
-            tone.pull_back(shots)
+            tone.pull_back(volleys)
         })
     }
 
     fn curvature_diagonal(&mut self, x: &[f32], blocks: &[usize], fit: Fit<'_, f32>, out: &mut [f32]) -> Result<()> {
-        self.visit(x, blocks, fit, Some(out), &mut |tone, shots| {
-            tone.each(shots, |scene, shot| {
-                shot.batch.illuminate(scene, &shot.spectra);
+        self.visit(x, blocks, fit, Some(out), &mut |tone, volleys| {
+            tone.each(volleys, |scene, volley| {
+                volley.batch.illuminate(scene, &volley.spectra);
                 Ok(())
             })
         })
