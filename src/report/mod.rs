@@ -3,6 +3,7 @@
 mod html;
 mod landscape;
 mod panel;
+mod pictures;
 mod result;
 mod tuning;
 

@@ -14,6 +14,8 @@ const BAR_ROOM: u32 = 150;
 const CAPTION_ROOM: u32 = 56;
 pub(super) const TITLE: (&str, u32) = ("sans-serif", 32);
 pub(super) const LABEL: (&str, u32) = ("sans-serif", 25);
+/// The axis of a signal, which is never drawn on a logarithmic scale.
+const ENTRY: &str = "entry";
 /// Paul Tol's bright and muted colours, which people with colour blindness can tell apart.
 const COLOURS: [RGBColor; 8] = [
     RGBColor(68, 119, 170),
@@ -55,7 +57,7 @@ pub struct Curves {
     pub lines: Vec<(String, Vec<(f64, f64)>)>,
 }
 
-/// A number in about three digits.
+/// A number in three or four digits.
 pub fn short(value: f64) -> String {
     match value.abs() {
         0.0 => "0".into(),
@@ -142,12 +144,19 @@ pub(super) fn colour_bar(
 }
 
 impl Curves {
+    /// Named signals against their index.
+    pub fn by_entry(title: &str, signals: impl IntoIterator<Item = (String, Vec<f64>)>) -> Self {
+        let points = |values: Vec<f64>| values.into_iter().enumerate().map(|(i, value)| (i as f64, value)).collect();
+        let lines = signals.into_iter().map(|(label, values)| (label, points(values))).collect();
+        Self { title: title.into(), axis: ENTRY.into(), lines }
+    }
+
     fn draw(&self, area: &Area<'_>) -> Drawn {
         let points = || self.lines.iter().flat_map(|(_, points)| points).filter(|(_, y)| y.is_finite());
         let (low, high) = points().fold((f64::MAX, f64::MIN), |(low, high), &(_, y)| (low.min(y), high.max(y)));
         let (low, high) = if low <= high { (low.max(-1e300), high.min(1e300)) } else { (0.0, 1.0) };
         let end = points().map(|&(x, _)| x).fold(1e-9, f64::max);
-        if low > 0.0 && high > 20.0 * low && self.axis != "entry" {
+        if low > 0.0 && high > 20.0 * low && self.axis != ENTRY {
             return self.draw_on(area, end, (low / 1.2..high * 1.2).log_scale(), 0.0);
         }
         let margin = (0.04 * (high - low)).max(1e-6 * high.abs()).max(1e-300);

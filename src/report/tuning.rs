@@ -25,10 +25,7 @@ fn pattern(file: &hdf5::File) -> Result<Option<Panel>> {
             let middle = values.len() / (rows * columns) / 2 * rows * columns;
             Panel::Picture(Picture::new(title, [rows, columns], values[middle..][..rows * columns].to_vec()))
         }
-        _ => {
-            let line = values.into_iter().enumerate().map(|(entry, weight)| (entry as f64, weight)).collect();
-            Panel::Curves(Curves { title: title.into(), axis: "entry".into(), lines: vec![(String::new(), line)] })
-        }
+        _ => Panel::Curves(Curves::by_entry(title, [(String::new(), values)])),
     }))
 }
 
