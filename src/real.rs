@@ -52,3 +52,7 @@ impl Real for f64 {
 pub fn narrow(value: Complex64) -> Complex32 {
     Complex32::new(value.re as f32, value.im as f32)
 }
+
+pub fn widen(value: Complex32) -> Complex64 {
+    Complex64::new(value.re.into(), value.im.into())
+}

@@ -78,7 +78,7 @@ impl Arguments {
             ),
         };
         if reason != "converged" {
-            tracing::warn!("this fit had not converged when it stopped ({reason})");
+            tracing::warn!("warning: this fit had not converged when it stopped ({reason})");
         }
         let weights = h5::open_array(&self.result, Some("/solution"))?.read_all()?;
         Ok((apply(&file, &config, &weights)?, config))

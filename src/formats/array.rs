@@ -77,6 +77,8 @@ pub struct Array {
     pub files: Vec<PathBuf>,
     /// The distance between entries on each axis, if the file gives it.
     pub spacing: Option<Vec<f64>>,
+    /// How far the first entry lies from the file's first, on each axis, in the units of `spacing`.
+    pub cropped: Vec<f64>,
     /// The stored value of white, for a picture in an integer format.
     pub white: Option<f64>,
     shape: Vec<usize>,
@@ -93,6 +95,7 @@ impl Array {
             name: "the array".into(),
             files: Vec::new(),
             spacing: None,
+            cropped: vec![0.0; shape.len()],
             white: None,
             shape: shape.to_vec(),
             components,
@@ -201,7 +204,11 @@ impl Array {
         checked_len(&shape)?;
         let source =
             Rc::new(Window { whole: self.clone(), starts: region.iter().map(|range| range.start).collect(), factor });
-        Ok(Self { shape, source, ..self.clone() })
+        let mut array = Self { shape, source, ..self.clone() };
+        for ((cropped, range), step) in array.cropped.iter_mut().zip(region).zip(self.spacing.iter().flatten()) {
+            *cropped += range.start as f64 * step;
+        }
+        Ok(array)
     }
 
     /// The array scaled so that white is 1, if it is a picture in an integer format. Nothing is read.
@@ -223,6 +230,7 @@ impl Array {
         let axes: Vec<_> = (0..self.shape.len()).rev().chain([self.shape.len()]).collect();
         let mut array = self.rearranged(|view| view.permuted_axes(axes))?;
         array.spacing.iter_mut().for_each(|spacing| spacing.reverse());
+        array.cropped.reverse();
         Ok(array)
     }
 

@@ -8,11 +8,11 @@ use super::output::{Output, Replace};
 use super::running::Run;
 use super::settings::{CONTINUING, registered};
 use super::{History, Job, Observer, Settings, StopReason, in_either_precision};
-use crate::Result;
 use crate::config::Config;
 use crate::parallel::Comm;
 use crate::physics::{AnyProblem, Setup};
 use crate::timing::{self, Phase, time};
+use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -73,12 +73,26 @@ fn open(
         }
         let settings = Settings::read(config)?;
         let problem = time(Phase::Setup, || settings.problem(config, comm, settings.stands_in_for_data(config), build));
-        if let (Err(error), Some(earlier), Replace::Different) = (&problem, &found, options.replace) {
-            (unfit, found) = (Some((earlier.inputs.clone(), error.clone())), None);
-            continue;
-        }
-        in_either_precision!(problem?, problem => {
-            let job = time(Phase::Setup, || comm.agree(Job::new(config, problem)))?;
+        // The recorded choices may not suit inputs that have changed.
+        let mut reconsider = |error: Error| match (found.take(), options.replace) {
+            (Some(earlier), Replace::Different) => Ok(Some((earlier.inputs, error))),
+            _ => Err(error),
+        };
+        let problem = match problem {
+            Ok(problem) => problem,
+            Err(error) => {
+                unfit = reconsider(error)?;
+                continue;
+            }
+        };
+        in_either_precision!(problem, problem => {
+            let job = match time(Phase::Setup, || comm.agree(Job::new(config, problem))) {
+                Ok(job) => job,
+                Err(error) => {
+                    unfit = reconsider(error)?;
+                    continue;
+                }
+            };
             output.check(config, &*job.kind, false, comm)?;
             identity.inputs = time(Phase::Setup, || identity::inputs(config, comm))?;
             // With the same inputs the failure was a passing one, and no reason to discard the run.

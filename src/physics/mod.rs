@@ -1,6 +1,7 @@
 //! Forward models. A physics predicts blocks of data and pulls derivatives back; it knows nothing
 //! of solvers, and under the data split nothing of ranks.
 
+mod boxcar;
 pub mod crf;
 pub mod ct;
 mod defaults;

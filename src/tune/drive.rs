@@ -7,7 +7,7 @@ use super::examples::{Examples, Facts};
 use super::running::Run;
 use super::settings::{Method, TuneSettings};
 use super::space::Space;
-use super::study::{Crew, Study, Task, Watch};
+use super::study::{Crew, Learner, Study, Task, Watch};
 use super::{bilevel, search, tuned};
 use crate::config::Config;
 use crate::error::Blame;
@@ -48,8 +48,9 @@ pub fn plan(given: &Config, comm: &Comm) -> Result<(String, Config)> {
         let (own, parts) = read(config)?;
         let (_, space, examples) = &parts;
         let first = examples.config(0, space, &first_point(config, space));
-        let (Task { examples, metric, .. }, _) = prepare(config, &own, parts, comm)?;
-        Ok((format!("tuning by {metric}; examples: {}", examples.count()), first))
+        let (task, facts) = prepare(config, &own, parts, comm)?;
+        learner(&task, &facts)?;
+        Ok((format!("tuning by {}; examples: {}", task.metric, task.examples.count()), first))
     };
     attempt().map_err(|error| config.place(error))
 }
@@ -104,6 +105,11 @@ fn prepare(config: &Config, own: &Settings, parts: Parts, comm: &Comm) -> Result
     Ok((Task { settings, space, examples, crew, metric, seed: own.seed, starts }, facts))
 }
 
+/// The method, and its usual number of trials.
+fn learner<'a>(task: &'a Task, facts: &[Facts]) -> Result<(Box<dyn Learner + 'a>, usize)> {
+    if task.settings.method.is_bilevel() { bilevel::learner(task, facts) } else { search::learner(task) }
+}
+
 fn open(given: &Config, comm: &Comm, options: Options, observer: &mut dyn Observer) -> Result<Tuned> {
     let config = &given.clone();
     let (own, parts) = read(config)?;
@@ -123,10 +129,7 @@ fn open(given: &Config, comm: &Comm, options: Options, observer: &mut dyn Observ
     identity.inputs = identity::inputs(config, comm)?;
     let earlier = output.resumable(found, &identity, options.replace)?;
 
-    let (learner, usual_budget) = match task.settings.method {
-        Method::Bayesian | Method::Grid => search::learner(&task)?,
-        _ => bilevel::learner(&task, &facts)?,
-    };
+    let (learner, usual_budget) = learner(&task, &facts)?;
     let budget = task.settings.trials.unwrap_or(usual_budget);
     config.record(
         "tune",

@@ -211,6 +211,11 @@ fn an_image_keeps_its_voxel_size_in_any_format_and_no_export_replaces_its_sample
         folder.succeed(1, &format!("{run} solution.initial={image}"));
         assert_eq!(folder.open("job.result.h5").setting("solution.spacing")[2].as_float(), Some(7.0), "{image}");
     }
+    let xs = |initial: &str| {
+        folder.succeed(1, &format!("{run} solution.initial={initial}"));
+        folder.open("job.result.h5").values("x")
+    };
+    assert_eq!(xs("{file='x.hv',slice=':,:,3:12'}"), xs("x.hv")[3..12], "a cropped image stays where it was");
     std::fs::rename(folder.path("x.hv"), folder.path("renamed.hv")).unwrap();
     folder.refuse(1, &format!("{run} solution.initial=renamed.hv output.export=['x.hv']"), &["x.v is an input"]);
 }

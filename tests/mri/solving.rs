@@ -106,6 +106,17 @@ fn the_toeplitz_form_takes_the_same_newton_steps() {
 }
 
 #[test]
+fn the_toeplitz_form_chooses_the_same_weight_from_held_out_samples() {
+    let folder = Folder::with_job(RADIAL);
+    let [with, without] = [true, false].map(|toeplitz| {
+        let keys = "simulate.noise=0.05 solver.method=cgls regulariser.0.kind=l2 regulariser.0.weight=auto";
+        let result = folder.solve(1, &format!("{keys} problem.toeplitz={toeplitz}"));
+        result.setting("regulariser.0.weight").as_float().unwrap()
+    });
+    assert!((with / without - 1.0).abs() < 1e-2, "{with} {without}");
+}
+
+#[test]
 fn espirit_recovers_simulated_scans_from_their_files() {
     for (job, shape) in [(PHANTOM, "[51,46]"), (PHANTOM, "[30,32,20]"), (RADIAL, "[39,40]")] {
         let folder = Folder::with_job(job);

@@ -51,6 +51,14 @@ fn the_choice_is_made_once_and_hardly_depends_on_the_ranks() {
 }
 
 #[test]
+fn a_given_preconditioner_outlasts_the_trial_solves() {
+    let folder = job(CT);
+    let [plain, scaled] = ["", "solver.preconditioner=2.0"]
+        .map(|keys| folder.solve(1, &format!("solver.method=fista stop.passes=40 {keys}")).last("psnr"));
+    assert!((plain - scaled).abs() < 0.5, "{plain} {scaled}");
+}
+
+#[test]
 fn the_discrepancy_principle_leaves_residuals_as_large_as_the_noise() {
     let folder = job(DENOISE);
     folder.succeed(1, "simulate job.toml");

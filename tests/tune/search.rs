@@ -116,4 +116,5 @@ fn check_reads_every_example_of_a_config_that_has_no_other_data() {
     write("b.npy");
     let answer = folder.succeed(1, "check job.toml").stdout;
     assert!(answer.contains("examples: 2") && answer.contains("memory on 1 rank"), "{answer}");
+    folder.refuse(1, "check job.toml tune.method=hypergradient", &["smooth"]);
 }

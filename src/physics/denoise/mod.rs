@@ -1,7 +1,6 @@
 //! Denoising and deblurring of signals, pictures and volumes. A block is a band of the first axis.
 
 mod blur;
-pub(super) mod boxcar;
 
 use std::ops::Range;
 use std::path::Path;
@@ -11,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::blur::Blur;
+use super::boxcar;
 use super::{AnyProblem, Fit, Kind, Linear, Model, Problem, Registration, Setup, phantom};
 use crate::config::{Config, Keys, PerAxis};
 use crate::error::Blame;

@@ -61,11 +61,14 @@ fn stated_extent(array: &Array, usual_offset: [f64; 3]) -> Result<Option<Extent>
         let (shape, spacing) = (three(array.shape(), 1).to_vec(), three(spacing, spacing[0]).to_vec());
         return Ok(Some(Extent { shape, spacing, offset: usual_offset }));
     };
-    let (first, nominal) = (first_voxel_mm(path)?, nominal_first(three(array.shape(), 1), three(spacing, 1.0)));
-    // Headers round their numbers, so a shift of a hundredth of a voxel is none.
-    let shift =
-        |axis: usize| first[axis].map(|first| first - nominal[axis]).filter(|mm| mm.abs() > 0.01 * spacing[axis]);
-    let offset = std::array::from_fn(|axis| shift(axis).unwrap_or(0.0));
+    let (whole, first) = (crate::formats::open(path, None)?, first_voxel_mm(path)?);
+    let usual = nominal_first(three(whole.shape(), 1), three(whole.spacing.as_ref().unwrap_or(spacing), 1.0));
+    let nominal = nominal_first(three(array.shape(), 1), three(spacing, 1.0));
+    let offset = std::array::from_fn(|axis| {
+        let shift = first[axis].unwrap_or(usual[axis]) + array.cropped[axis] - nominal[axis];
+        // Headers round their numbers, so a shift of a hundredth of a voxel is none.
+        if shift.abs() > 0.01 * spacing[axis] { shift } else { 0.0 }
+    });
     Ok(Some(Extent { shape: array.shape().to_vec(), spacing: spacing.clone(), offset }))
 }
 

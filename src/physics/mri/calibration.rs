@@ -2,10 +2,11 @@
 
 use num_complex::Complex32;
 
-use super::coils::{Coils, widen};
+use super::coils::Coils;
 use super::encoding::{Encoding, Scratch, Sites, centred};
 use super::gridding::Window;
 use super::scan::Samples;
+use crate::real::widen;
 
 /// Descent steps that fit a coarse image to the central samples of a trajectory.
 const FITTING_STEPS: usize = 15;

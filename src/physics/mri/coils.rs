@@ -6,7 +6,7 @@ use faer::{Mat, Side};
 use num_complex::{Complex32, Complex64};
 
 use super::encoding::unravel;
-use crate::real::narrow;
+use crate::real::{narrow, widen};
 use crate::simd::vectorised;
 use crate::{Error, Result, require};
 
@@ -15,10 +15,6 @@ const LEAST_VARIANCE: f64 = 1e-8;
 
 /// Some values for each coil.
 pub type Coils = Vec<Vec<Complex32>>;
-
-pub fn widen(value: Complex32) -> Complex64 {
-    Complex64::new(value.re.into(), value.im.into())
-}
 
 /// The eigenvalues and eigenvectors of a Hermitian matrix's lower half, largest first.
 pub fn eigenpairs(matrix: &Mat<Complex64>) -> Result<Vec<(f64, Vec<Complex64>)>> {

@@ -11,12 +11,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::calibration::Block;
-use super::coils::{Coils, eigenpairs, principal, widen};
+use super::coils::{Coils, eigenpairs, principal};
 use super::encoding::unravel;
 use super::fft::phase;
 use super::wide::{WIDTH, Wide, lanes, splat, to_strips};
 use crate::parallel::threads;
-use crate::real::narrow;
+use crate::real::{narrow, widen};
 use crate::simd::{Floats, Kernel, Level, Simd, vectorised};
 use crate::{Result, require};
 

@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::field::{Data, Field, Split};
 use crate::formats::{self, Image, cfl, h5};
 use crate::loss::scale::ScaleRule;
-use crate::physics::denoise::boxcar;
+use crate::physics::boxcar;
 use crate::physics::{Attachment, Contents, Fit, Kind, Model, phantom};
 use crate::{Result, require};
 

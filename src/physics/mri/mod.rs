@@ -27,7 +27,7 @@ use std::rc::Rc;
 use self::prepare::{Prepared, Preparer};
 use self::scan::Scan;
 use self::settings::Settings;
-use super::denoise::boxcar;
+use super::boxcar;
 use super::{AnyProblem, Description, Model, Problem, Registration, Setup, phantom};
 use crate::config::{Keys, PerAxis};
 use crate::field::{Data, DataField, DataLayout, Field, Grid, Split};

@@ -1,13 +1,14 @@
 //! A scan, whatever its format: frames of samples from several coils.
 
-use super::coils::{Coils, widen};
+use super::coils::Coils;
 use super::encoding::Sites;
 use super::settings::{MAX_COILS, Settings};
 use super::values::read_complex;
 use super::{acquisitions, arrays};
 use crate::config::Config;
 use crate::error::Blame;
-use crate::formats::{checked_len, h5, ismrmrd};
+use crate::formats::{checked_len, h5, ismrmrd, split_inner};
+use crate::real::widen;
 use crate::{Result, require};
 
 /// The most voxels in one frame, whose points of k-space are counted in 32 bits.
@@ -114,7 +115,7 @@ impl Scan {
 
 /// The ISMRMRD file that `"scan.h5"` or `"scan.h5:/group"` names, if it names one.
 fn raw_data(config: &Config, text: &str) -> Result<Option<ismrmrd::File>> {
-    let split = text.rsplit_once(':').filter(|_| !config.locate("problem.data", text).exists());
-    let path = config.input("problem.data", split.map_or(text, |(path, _)| path))?;
-    if h5::is_hdf5(&path) { ismrmrd::File::open(&path, split.map(|(_, inner)| inner)) } else { Ok(None) }
+    let (path, inner) = split_inner(config, "problem.data", text);
+    let path = config.input("problem.data", path)?;
+    if h5::is_hdf5(&path) { ismrmrd::File::open(&path, inner) } else { Ok(None) }
 }

@@ -13,7 +13,7 @@ use crate::error::Blame;
 use crate::field::{Data, DataField, DataLayout, Field, Grid, Split};
 use crate::formats::Array;
 use crate::loss::scale::ScaleRule;
-use crate::physics::denoise::boxcar;
+use crate::physics::boxcar;
 use crate::physics::{Kind, Linear, Model, Problem, Setup};
 use crate::{Result, require};
 

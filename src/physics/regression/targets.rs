@@ -201,7 +201,7 @@ pub fn warn_of_lookalikes(words: &[impl AsRef<str>]) {
     for word in words.iter().map(AsRef::as_ref) {
         let folded = word.to_lowercase().replace(['.', '_', ' '], "");
         if let Some(other) = seen.insert(folded, word).filter(|_| word.contains(char::is_alphabetic)) {
-            tracing::warn!("`{other}` and `{word}` look alike, but are fitted as different values");
+            tracing::warn!("warning: `{other}` and `{word}` look alike, but are fitted as different values");
         }
     }
 }

@@ -6,17 +6,13 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::{Complex32, Complex64};
 
 use crate::physics::Fit;
-use crate::real::narrow;
+use crate::real::{narrow, widen};
 
 const MOST_REWEIGHTINGS: usize = 200;
 /// Dead traces give Student-t a second minimum at zero, into which wild data can throw the
 /// least-squares estimate. So the first reweightings are those of the convex l1 loss.
 const L1_STEPS: usize = 6;
 const SETTLED: f64 = 1e-6;
-
-fn widen(value: Complex32) -> Complex64 {
-    Complex64::new(value.re.into(), value.im.into())
-}
 
 /// The spectrum of a Ricker wavelet of height 1, delayed by 1.5 of its periods so that it is causal.
 pub fn ricker(peak_hz: f64, hertz: f64) -> Complex32 {
