@@ -31,7 +31,7 @@ const MODELS: [(&str, &str); 11] = [
     ("uar-3", "train.model=uar train.critic_weight=3"),
     ("uar-30", "train.model=uar train.critic_weight=30"),
 ];
-const SMALL_GENERATOR: &str = "train.network.stages=5 train.network.width=16";
+const SMALL_GENERATOR: &str = "train.network.stages=5 train.network.width=16 train.steps=3200";
 
 /// A folder with `job.toml`, `validation.npy` and `test.npy`.
 struct Experiment {
