@@ -22,7 +22,7 @@ fn extents(file: &hdf5::File, names: &[String], [across, down]: [usize; 2]) -> O
     let extent = |axis: usize| {
         let scale = file.dataset(names.get(axis)?).ok()?;
         let (places, units) = (scale.read_raw::<f64>().ok()?, h5::text_attribute(&scale, "units")?);
-        let units = if units == "1" { String::new() } else { format!(" {units}") };
+        let units = if matches!(units.as_str(), "" | "length") { String::new() } else { format!(" {units}") };
         Some(format!("{} {} to {}{units}", names[axis], short(*places.first()?), short(*places.last()?)))
     };
     Some(format!("→ {}    ↓ {}", extent(across)?, extent(down)?))

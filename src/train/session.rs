@@ -62,6 +62,7 @@ fn open(config: &Config, comm: &Comm, options: Options, observer: &mut dyn Obser
         history,
         times,
         losses: [0.0; 3],
+        best: None,
         began,
         seconds_before: 0.0,
     };
@@ -100,6 +101,8 @@ struct Session<'a> {
     times: Times,
     /// The sums of the two losses since the last row, and the steps in them.
     losses: [f64; 3],
+    /// The weights that had the best PSNR in the history, as their file would hold them.
+    best: Option<Vec<u8>>,
     began: Instant,
     seconds_before: f64,
 }
@@ -139,8 +142,8 @@ impl Session<'_> {
             self.observer.stepped(((step + 1) * batch) as f64, (steps * batch) as f64);
             let row = (step + 1) * ROWS / steps;
             if row > step * ROWS / steps {
-                if step + 1 == steps && self.trainer.trained.borrow().network.energy().is_some() {
-                    time(Phase::Monitoring, || self.trainer.choose_weight())?;
+                if step + 1 == steps {
+                    time(Phase::Monitoring, || self.conclude())?;
                 }
                 self.record(row.is_multiple_of(ROWS_A_VALIDATION))?;
             }
@@ -149,11 +152,34 @@ impl Session<'_> {
         self.save(StopReason::Passes).map(|()| StopReason::Passes)
     }
 
+    fn best_psnr(&self) -> f64 {
+        self.history.column("psnr").into_iter().flatten().fold(f64::NEG_INFINITY, |best, &psnr| best.max(psnr))
+    }
+
+    /// Goes back to earlier weights if they validate better. A critic that goes on improving its own
+    /// loss can come to prefer patterns that the data cannot see. Collective.
+    fn conclude(&mut self) -> Result<()> {
+        let (best_psnr, trainer) = (self.best_psnr(), &mut self.trainer);
+        trainer.choose_weight()?;
+        let Some(best) = &self.best else { return Ok(()) };
+        let [psnr, _] = trainer.validate(trainer.is_only_a_regulariser())?;
+        if psnr < best_psnr {
+            tracing::info!("keeping earlier weights, which validate at {best_psnr:.2} dB against {psnr:.2}");
+            *trainer.trained.borrow_mut() = Trained::from_bytes(best)?;
+            trainer.choose_weight()?;
+        }
+        Ok(())
+    }
+
     fn record(&mut self, validates: bool) -> Result<()> {
+        let best_psnr = self.best_psnr();
         let (trainer, [model, critic, count]) = (&mut self.trainer, std::mem::take(&mut self.losses));
         let minimises = trainer.is_only_a_regulariser();
         let [psnr, ssim] =
             if validates { time(Phase::Monitoring, || trainer.validate(minimises))? } else { [f64::NAN; 2] };
+        if psnr > best_psnr {
+            self.best = Some(trainer.trained.borrow().to_bytes()?);
+        }
         let row = [
             ("iteration", trainer.steps as f64),
             ("passes", (trainer.steps * trainer.settings.batch) as f64),
@@ -185,6 +211,9 @@ impl Session<'_> {
             }
             let (group, weights) = (file.create_group("checkpoint")?, trainer.trained.borrow().to_bytes()?);
             h5::write(&group, "weights", &[weights.len()], &weights)?;
+            if let Some(best) = &self.best {
+                h5::write(&group, "best_weights", &[best.len()], best)?;
+            }
             h5::write(&group, "moments", &[2, trainer.adam.moments[0].len()], &trainer.adam.moments.concat())?;
             h5::write(&group, "losses", &[3], &self.losses)?;
             h5::set(&group, "seconds", self.seconds_before + self.began.elapsed().as_secs_f64())?;
@@ -196,6 +225,7 @@ impl Session<'_> {
     fn restore(&mut self, file: &hdf5::File) -> Result<()> {
         let (group, trainer) = (file.group("checkpoint")?, &mut self.trainer);
         *trainer.trained.borrow_mut() = Trained::from_bytes(&group.dataset("weights")?.read_raw()?)?;
+        self.best = group.dataset("best_weights").ok().map(|best| best.read_raw()).transpose()?;
         let (mut moments, count) = (group.dataset("moments")?.read_raw()?, trainer.trained.borrow().network.count());
         require!(moments.len() == 2 * count, "its optimiser's state does not fit its weights");
         let squares = moments.split_off(count);

@@ -55,9 +55,12 @@ impl Trainer {
         Ok([0, 1].map(|metric| scored().map(|scores| scores[metric]).sum::<f64>() / scored().count() as f64))
     }
 
-    /// Rescales a regulariser so that a weight of 1 gives the best PSNR: by doubling or halving while
+    /// Rescales the regulariser, if any, so that a weight of 1 gives the best PSNR: by doubling or halving while
     /// that helps, and then at the top of a parabola. Collective.
     pub(super) fn choose_weight(&mut self) -> Result<()> {
+        if self.trained.borrow().network.energy().is_none() {
+            return Ok(());
+        }
         let unit = self.trained.borrow().card.unit_weight;
         let mut score = |doublings: f64| {
             self.trained.borrow_mut().card.unit_weight = unit * doublings.exp2();

@@ -138,6 +138,23 @@ fn an_interrupted_training_ends_with_the_unbroken_weights() {
 }
 
 #[test]
+fn a_training_that_goes_astray_keeps_its_best_weights_across_a_resume() {
+    let (folder, command) =
+        (Folder::with_job(JOB), "train job.toml train.model=ar train.steps=20 train.learning_rate=0.05");
+    let log = loop {
+        let ran = folder.run(1, &format!("{command} stop.wall_time=1ms"));
+        if ran.status != 75 {
+            break ran.stderr;
+        }
+    };
+    assert!(log.contains("keeping earlier weights"), "{log}");
+    let (result, resumed) = (folder.open("job.train.h5"), std::fs::read(folder.path("job.safetensors")).unwrap());
+    assert_eq!(result.last("psnr"), result.values("history/psnr").into_iter().fold(0.0, f64::max));
+    folder.succeed(1, &format!("{command} --restart"));
+    assert!(std::fs::read(folder.path("job.safetensors")).unwrap() == resumed);
+}
+
+#[test]
 fn images_and_unpaired_data_come_from_files() {
     let folder = Folder::with_job(JOB);
     let phantom = folder.solve(1, "solution.shape=[40,40]").values("preview/reference");
