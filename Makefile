@@ -77,5 +77,5 @@ setup:
 # The linters, and what the manual's pictures and Python examples need.
 $(TOOLS)/ready: Makefile
 	python3 -m venv "$(TOOLS)"
-	"$(TOOLS)/bin/pip" install --quiet ruff==0.17.8 mypy==2.5.0 numpy h5py h5netcdf xarray matplotlib pillow
+	"$(TOOLS)/bin/pip" install --quiet ruff==0.17.9 mypy==2.5.0 numpy h5py h5netcdf xarray matplotlib pillow
 	touch "$@"
