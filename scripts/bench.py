@@ -11,6 +11,15 @@ from pathlib import Path
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "benchmarks.md"
 TABLE = r"(?:^\|.*\n)+"
+CAPTION = r"(?:\nMeasured on .*\n)?"
+
+
+def caption() -> str:
+    """The processor, as Linux names it."""
+    facts = dict(re.findall(r"^(.*?)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    vectors = "with" if "avx512f" in facts["flags"] else "without"
+    name = f"{facts['model name']}, family {facts['cpu family']}"
+    return f"\nMeasured on {name}, {vectors} AVX-512.\n"
 
 
 def measure(name: str, cases: str) -> str | None:
@@ -31,5 +40,5 @@ if __name__ == "__main__":
             print(f"{name}: a peer or the data are missing, so its table stays", file=sys.stderr)
             continue
         before, after = PAGE.read_text().split(marker)
-        rest = re.sub(TABLE, "", after, count=1, flags=re.MULTILINE)
-        PAGE.write_text(before + marker + table + rest)
+        rest = re.sub(TABLE + CAPTION, "", after, count=1, flags=re.MULTILINE)
+        PAGE.write_text(before + marker + table + caption() + rest)
