@@ -88,7 +88,7 @@ fn ranks() {
     );
     let [one, two] = [1, 2].map(|ranks| {
         let seconds = folder.solve(ranks, "").values("history/seconds");
-        seconds.windows(2).map(|pair| (pair[1] - pair[0]) / 10.0).fold(f64::INFINITY, f64::min)
+        seconds.array_windows().map(|[start, end]| (end - start) / 10.0).fold(f64::INFINITY, f64::min)
     });
     row("ranks: a full gradient step at 634^2 on 2", two, "1 rank", Some(one), 1.8);
 }

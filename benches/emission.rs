@@ -41,7 +41,7 @@ fn osem_pass(config: &str, ranks: usize) -> f64 {
     let overrides =
         "solver.method=osem stop={passes=6,tolerance=0} output={history_every=3,metrics=[]} parallel.threads=1";
     let seconds = Folder::with_job(config).solve(ranks, overrides).values("history/seconds");
-    seconds.windows(2).map(|pair| (pair[1] - pair[0]) / 3.0).fold(f64::INFINITY, f64::min)
+    seconds.array_windows().map(|[start, end]| (end - start) / 3.0).fold(f64::INFINITY, f64::min)
 }
 
 /// Seconds for four views in 27 time bins of 13.3 mm, forward and back, over the whole box of voxels.

@@ -48,8 +48,8 @@ pub fn parse(text: &str) -> Result<Rows> {
             row.push((index, value));
         }
         row.sort_by_key(|entry| entry.0);
-        if let Some(pair) = row.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            refuse!("line {number} has the index {} twice", pair[0].0);
+        if let Some([(index, _), _]) = row.array_windows().find(|[one, next]| one.0 == next.0) {
+            refuse!("line {number} has the index {index} twice");
         }
         matrix.push_row(row);
     }

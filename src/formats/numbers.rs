@@ -30,10 +30,8 @@ pub fn parse(text: &str) -> Result<Array> {
         );
         let line = line.split('#').next().unwrap_or_default();
         // Beside another separator, a comma between two digits is a decimal comma.
-        let has_bare_comma = line
-            .as_bytes()
-            .windows(3)
-            .any(|three| three[1] == b',' && three[0].is_ascii_digit() && three[2].is_ascii_digit());
+        let has_bare_comma =
+            line.as_bytes().array_windows().any(|window| matches!(window, [b'0'..=b'9', b',', b'0'..=b'9']));
         let is_parted_otherwise = line.contains(';') || line.trim().contains('\t');
         require!(!(has_bare_comma && is_parted_otherwise), "line {number} has a decimal comma; write a point");
         let words = line.split(|c: char| c.is_whitespace() || ",;\"".contains(c)).filter(|word| !word.is_empty());

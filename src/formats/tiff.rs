@@ -64,7 +64,8 @@ impl Page {
         };
         require!(channels == 1 || tag(Tag::PlanarConfiguration) != [2], "{name} stores its colours in separate planes");
         let (offsets, counts) = (tag(Tag::StripOffsets), tag(Tag::StripByteCounts));
-        let joined = offsets.windows(2).zip(&counts).all(|(pair, count)| pair[1].checked_sub(pair[0]) == Some(*count));
+        let joined =
+            offsets.array_windows().zip(&counts).all(|(&[start, next], &count)| next.checked_sub(start) == Some(count));
         let is_plain = joined
             && channels == 1
             && matches!(tag(Tag::Compression)[..], [] | [1])

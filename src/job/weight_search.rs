@@ -59,8 +59,7 @@ pub fn crossing(curve: Curve<'_>) -> Result<f64> {
 pub fn corner(mut points: Vec<[f64; 3]>) -> Option<f64> {
     let apart = |a: &[f64; 3], b: &[f64; 3]| (a[1] - b[1]).hypot(a[2] - b[2]);
     points.dedup_by(|next, last| apart(next, last) < 0.1);
-    let bends = points.windows(3).map(|three| {
-        let [a, b, c] = [&three[0], &three[1], &three[2]];
+    let bends = points.array_windows().map(|[a, b, c]| {
         let turn = (b[2] - a[2]) * (c[1] - b[1]) - (b[1] - a[1]) * (c[2] - b[2]);
         (b[0], 2.0 * turn / (apart(a, b) * apart(b, c) * apart(a, c)))
     });

@@ -73,8 +73,8 @@ impl Magnitudes {
 /// White noise's standard deviation, from second differences along the rows of smooth data.
 pub fn noise_along_rows<T: crate::Real>(values: &[T], row_len: usize, comm: &Comm) -> f64 {
     let mut differences = Magnitudes::default();
-    for three in values.chunks(row_len).flat_map(|row| row.windows(3)) {
-        differences.add(three[0].wide() - 2.0 * three[1].wide() + three[2].wide());
+    for [before, here, after] in values.chunks(row_len).flat_map(<[T]>::array_windows) {
+        differences.add(before.wide() - 2.0 * here.wide() + after.wide());
     }
     differences.deviation(comm) / 6f64.sqrt()
 }

@@ -72,8 +72,8 @@ impl Sparse {
             && [indices.len(), values.len()] == [starts[starts.len() - 1] as usize; 2];
         require!(is_whole, "its index pointers do not match its shape and its entries");
         let mut entries = Vec::with_capacity(values.len());
-        for (line, span) in starts.windows(2).enumerate() {
-            entries.extend((span[0] as usize..span[1] as usize).map(|entry| match by_rows {
+        for (line, &[start, end]) in starts.array_windows().enumerate() {
+            entries.extend((start as usize..end as usize).map(|entry| match by_rows {
                 true => (line, index(indices[entry]), values[entry]),
                 false => (index(indices[entry]), line, values[entry]),
             }));

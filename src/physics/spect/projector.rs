@@ -145,24 +145,33 @@ impl<'a> Rays<'a> {
         ray / sampling.rays * diffusion.pitch + diffusion.margins[1]
     }
 
+    /// The four columns around a sample.
     #[inline(always)]
-    fn interpolate<S: Simd>(&self, simd: S, sample: &Sample, columns: &[f32]) -> S::Floats {
-        let mut sum = simd.splat(0.0);
-        for (corner, weight) in self.corners.into_iter().zip(sample.weights) {
-            sum = simd.load(&columns[sample.column + corner..]).mul_add(simd.splat(weight), sum);
-        }
-        sum
+    fn around<'b>(&self, sample: &Sample, columns: &'b [f32]) -> [&'b [f32]; 4] {
+        let ([_, right, down, _], depth) = (self.corners, self.projector.columns.depth);
+        let (upper, lower) = (&columns[sample.column..], &columns[sample.column + down..]);
+        [&upper[..depth], &upper[right..][..depth], &lower[..depth], &lower[right..][..depth]]
     }
 
-    /// The fraction of a sample's photons that reach the camera. `passed` is the same for the near
-    /// side of its step, and becomes that for the far side.
+    /// Sets `survival` to the fraction of a sample's photons that reach the camera. `passed` is the
+    /// same for the near side of its step, and becomes that for the far side.
     #[inline(always)]
-    fn survival<S: Simd>(&self, simd: S, sample: &Sample, row: usize, passed: &mut S::Floats) -> S::Floats {
-        let Some(absorbed) = &self.projector.absorbed else { return *passed };
-        let half = simd.splat(1.0) - self.interpolate(simd, sample, &absorbed[row..]);
-        let survival = *passed * half;
-        *passed = *passed * (half * half);
-        survival
+    fn attenuate<S: Simd>(&self, simd: S, sample: &Sample, passed: &mut [f32], survival: &mut [f32]) {
+        let Some(absorbed) = &self.projector.absorbed else { return };
+        let [a, b, c, d] = self.around(sample, absorbed);
+
+        let one = simd.splat(1.0);
+        let columns = a
+            .chunks_exact(S::LANES)
+            .zip(b.chunks_exact(S::LANES))
+            .zip(c.chunks_exact(S::LANES).zip(d.chunks_exact(S::LANES)));
+        for ((passed, survival), ((a, b), (c, d))) in
+            passed.chunks_exact_mut(S::LANES).zip(survival.chunks_exact_mut(S::LANES)).zip(columns)
+        {
+            let half = one - interpolate(simd, [a, b, c, d], sample.weights, 0);
+            simd.store(survival, simd.load(passed) * half);
+            simd.store(passed, simd.load(passed) * (half * half));
+        }
     }
 
     fn step_weight(&self) -> f32 {
@@ -171,25 +180,34 @@ impl<'a> Rays<'a> {
 }
 
 #[inline(always)]
+fn interpolate<S: Simd>(simd: S, columns: [&[f32]; 4], weights: [f32; 4], row: usize) -> S::Floats {
+    let mut sum = simd.splat(0.0);
+    for (column, weight) in columns.into_iter().zip(weights) {
+        sum = simd.load(&column[row..]).mul_add(simd.splat(weight), sum);
+    }
+    sum
+}
+
+#[inline(always)]
 fn forward<S: Simd>(simd: S, mut rays: Rays<'_>, columns: &[f32], values: &mut [f32]) {
     let (projector, mut bands) = (rays.projector, std::mem::take(&mut rays.bands));
     let Projector { camera, diffusion, .. } = projector;
+    let rows = camera.rows.next_multiple_of(S::LANES);
+    let (mut passed, mut survival) = (Aligned::zeros(rows), Aligned::zeros(rows));
+    let (passed, survival) = (&mut passed[..rows], &mut survival[..rows]);
     for ray in 0..rays.count() {
         let place = rays.trace(ray);
-        for row in (0..camera.rows).step_by(S::LANES) {
-            let mut passed = simd.splat(rays.step_weight());
-            for run in rays.samples.chunk_by(|one, next| one.band == next.band) {
-                let (mut near, mut far) = (simd.splat(0.0), simd.splat(0.0));
-                for sample in run {
-                    let seen =
-                        rays.interpolate(simd, sample, &columns[row..]) * rays.survival(simd, sample, row, &mut passed);
-                    near = seen.mul_add(simd.splat(1.0 - sample.share), near);
-                    far = seen.mul_add(simd.splat(sample.share), far);
-                }
-                for (band, sum) in [(run[0].band, near), (run[0].band + 1, far)] {
-                    let out = &mut bands[band * diffusion.len + place + row..];
-                    simd.store(out, simd.load(out) + sum);
-                }
+        passed.fill(rays.step_weight());
+        survival.fill(rays.step_weight());
+        for sample in &rays.samples {
+            rays.attenuate(simd, sample, passed, survival);
+            let around = rays.around(sample, columns);
+            let (near, far) = bands[sample.band * diffusion.len + place..].split_at_mut(diffusion.len);
+            for row in (0..rows).step_by(S::LANES) {
+                let seen = interpolate(simd, around, sample.weights, row) * simd.load(&survival[row..]);
+                let (near, far) = (&mut near[row..], &mut far[row..]);
+                simd.store(near, seen.mul_add(simd.splat(1.0 - sample.share), simd.load(near)));
+                simd.store(far, seen.mul_add(simd.splat(sample.share), simd.load(far)));
             }
         }
     }
@@ -215,20 +233,25 @@ fn back<S: Simd>(simd: S, mut rays: Rays<'_>, values: &[f32], columns: &mut [f32
         band.copy_from_slice(&detector);
         diffusion.step(&mut detector, &mut scratch);
     }
+    let rows = camera.rows.next_multiple_of(S::LANES);
+    let (mut passed, mut survival) = (Aligned::zeros(rows), Aligned::zeros(rows));
+    let (passed, survival) = (&mut passed[..rows], &mut survival[..rows]);
     for ray in 0..rays.count() {
         let place = rays.trace(ray);
-        for row in (0..camera.rows).step_by(S::LANES) {
-            let mut passed = simd.splat(rays.step_weight());
-            for run in rays.samples.chunk_by(|one, next| one.band == next.band) {
-                let band = &bands[run[0].band * diffusion.len + place + row..];
-                let (near, far) = (simd.load(band), simd.load(&band[diffusion.len..]));
-                for sample in run {
-                    let seen = far.mul_add(simd.splat(sample.share), near * simd.splat(1.0 - sample.share));
-                    let seen = seen * rays.survival(simd, sample, row, &mut passed);
-                    for (corner, weight) in rays.corners.into_iter().zip(sample.weights) {
-                        let out = &mut columns[sample.column + corner + row..];
-                        simd.store(out, seen.mul_add(simd.splat(weight), simd.load(out)));
-                    }
+        passed.fill(rays.step_weight());
+        survival.fill(rays.step_weight());
+        for sample in &rays.samples {
+            rays.attenuate(simd, sample, passed, survival);
+            let near = &bands[sample.band * diffusion.len + place..];
+            let (far, share) = (&near[diffusion.len..], sample.share);
+            for row in (0..rows).step_by(S::LANES) {
+                let seen = simd
+                    .load(&far[row..])
+                    .mul_add(simd.splat(share), simd.load(&near[row..]) * simd.splat(1.0 - share));
+                let seen = seen * simd.load(&survival[row..]);
+                for (corner, weight) in rays.corners.into_iter().zip(sample.weights) {
+                    let out = &mut columns[sample.column + corner + row..];
+                    simd.store(out, seen.mul_add(simd.splat(weight), simd.load(out)));
                 }
             }
         }

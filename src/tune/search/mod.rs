@@ -88,7 +88,7 @@ impl Tried {
 
     /// How far the loss had yet to travel at a look. Under too heavy a weight it falls past its end and comes back.
     fn left_after(&self, look: usize) -> f64 {
-        self.curve.windows(2).skip(look).map(|pair| (pair[1] - pair[0]).abs()).sum()
+        self.curve.array_windows().skip(look).map(|[before, after]| (after - before).abs()).sum()
     }
 }
 

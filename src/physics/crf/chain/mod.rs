@@ -107,17 +107,16 @@ fn transitions(
     codes: &[usize],
     labels: usize,
 ) -> impl Iterator<Item = usize> {
-    sentences
-        .flat_map(move |sentence| codes[corpus.tokens(sentence)].windows(2).map(move |pair| pair[0] * labels + pair[1]))
+    sentences.flat_map(move |sentence| {
+        codes[corpus.tokens(sentence)].array_windows().map(move |[from, to]| from * labels + to)
+    })
 }
 
 /// The places in the table that get a weight.
 fn choose_places(pairs: Pairs, corpus: &Corpus, matrix: &Sparse, codes: &[usize], labels: usize) -> Rc<[u32]> {
     let mut is_used = vec![pairs == Pairs::All; (matrix.columns + labels) * labels];
-    for (span, code) in matrix.starts.windows(2).zip(codes) {
-        matrix.indices[span[0]..span[1]]
-            .iter()
-            .for_each(|&attribute| is_used[attribute as usize * labels + code] = true);
+    for (&[start, end], code) in matrix.starts.array_windows().zip(codes) {
+        matrix.indices[start..end].iter().for_each(|&attribute| is_used[attribute as usize * labels + code] = true);
     }
     transitions(corpus, 0..corpus.sentences(), codes, labels)
         .for_each(|pair| is_used[matrix.columns * labels + pair] = true);

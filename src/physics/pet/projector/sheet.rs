@@ -101,10 +101,10 @@ impl<'a> Sheet<'a> {
             let along = along.max(simd.splat(-1.0)).min(simd.splat(1.0));
             let height = along.neg_mul_add(simd.splat(comb.fall), simd.splat(comb.height));
             let row = steps * simd.splat_integer(self.projector.columns.depth as i32) + simd.splat_integer(comb.start);
-            for side in 0..2 {
+            for (side, taps) in self.taps[..2].iter_mut().enumerate() {
                 let slab = simd.truncate(height) + simd.splat_integer(side as i32);
                 let entry = row + slab.shift_right(comb.halving) + slab.and(halving) * odd_offset;
-                simd.store(&mut self.taps[side][first..], simd.floats_from_bits(entry));
+                simd.store(&mut taps[first..], simd.floats_from_bits(entry));
             }
             simd.store(&mut self.taps[2][first..], height - height.floor());
         }
@@ -242,7 +242,7 @@ fn weighted_sum<S: Simd>(simd: S, samples: &[f32], weights: &[f32]) -> S::Floats
     for (sample, &weight) in groups.remainder().chunks_exact(S::LANES).zip(&weights[4 * groups.len()..]) {
         sums[0] = simd.load(sample).mul_add(simd.splat(weight), sums[0]);
     }
-    for (group, weights) in groups.zip(weights.chunks_exact(4)) {
+    for (group, weights) in groups.zip(weights.as_chunks::<4>().0) {
         for (k, sum) in sums.iter_mut().enumerate() {
             *sum = simd.load(&group[k * S::LANES..]).mul_add(simd.splat(weights[k]), *sum);
         }
