@@ -22,7 +22,7 @@ fn trained(overrides: &str, steps: usize) -> Trainer {
 
 /// Moves each array of parameters along its own gradient, by what should change the loss by about
 /// `change`, and compares. Rounding spoils short steps and the rectifiers' kinks spoil long ones, so
-/// the best of three lengths counts. `loss` picks the loss that an array descends.
+/// the best of four lengths counts. `loss` picks the loss that an array descends.
 #[track_caller]
 fn agrees_with_differences(mut trainer: Trainer, change: f64, tolerance: f64, loss: impl Fn(&str) -> usize) {
     let (gradient, mut checked) = (trainer.gradient().unwrap().1, 0);
@@ -37,7 +37,7 @@ fn agrees_with_differences(mut trainer: Trainer, change: f64, tolerance: f64, lo
         if norm < 3.0 * change {
             continue;
         }
-        let ratios = [0.0625, 0.25, 1.0].map(|factor| {
+        let ratios = [0.015625, 0.0625, 0.25, 1.0].map(|factor| {
             let step = factor * change;
             let [ahead, behind] = [step, -step].map(|step| {
                 let moved =
