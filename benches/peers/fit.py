@@ -186,7 +186,9 @@ def crf() -> None:
     trainer = pycrfsuite.Trainer(verbose=False)
     for items, labels in train:
         trainer.append(items, labels)
-    for algorithm, cap in (("lbfgs", 30), ("lbfgs", 999), ("l2sgd", 5), ("l2sgd", 30)):
+    # A ladder of caps, so that the peer too is timed to a score and not to convergence.
+    ladder = [("lbfgs", cap) for cap in (30, 40, 50, 60, 80, 120)]
+    for algorithm, cap in [*ladder, ("l2sgd", 5), ("l2sgd", 10), ("l2sgd", 30)]:
         trainer.select(algorithm)
         trainer.set_params({"c2": 1.0, "max_iterations": cap})
         with tempfile.TemporaryDirectory() as folder:

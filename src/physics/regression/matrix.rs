@@ -150,6 +150,8 @@ impl Matrix {
     }
 }
 
+const TURNS: usize = 4;
+
 /// Some rows of a matrix, and the outputs from `first` on.
 struct Strip<'a> {
     matrix: &'a Sparse,
@@ -159,20 +161,22 @@ struct Strip<'a> {
 }
 
 impl Strip<'_> {
-    /// Calls `visit(place of the strip in the weights, value)` for each entry of a row.
+    /// Calls `visit(turn, place of the strip in the weights, value)` for each entry of a row. They
+    /// take `TURNS` turns in rotation, in which the loop is unrolled.
     #[inline(always)]
-    fn each_entry<const HAS_VALUES: bool>(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
+    fn each_entry<const HAS_VALUES: bool>(&self, row: usize, mut visit: impl FnMut(usize, usize, f64)) {
         let entries = self.matrix.starts[row]..self.matrix.starts[row + 1];
-        let places =
-            self.matrix.indices[entries.clone()].iter().map(|&index| index as usize * self.outputs + self.first);
-        if HAS_VALUES {
-            for (place, &value) in places.zip(&self.matrix.values[entries]) {
-                visit(place, value);
+        let values = if HAS_VALUES { &self.matrix.values[entries.clone()] } else { &[] };
+        let (groups, rest) = self.matrix.indices[entries].as_chunks::<TURNS>();
+        let place = |index: u32| index as usize * self.outputs + self.first;
+        let value = |entry: usize| if HAS_VALUES { values[entry] } else { 1.0 };
+        for (group, indices) in groups.iter().enumerate() {
+            for (turn, &index) in indices.iter().enumerate() {
+                visit(turn, place(index), value(group * TURNS + turn));
             }
-        } else {
-            for place in places {
-                visit(place, 1.0);
-            }
+        }
+        for (entry, &index) in (groups.len() * TURNS..).zip(rest) {
+            visit(0, place(index), value(entry));
         }
     }
 
@@ -187,19 +191,22 @@ fn gather<const WIDTH: usize, const HAS_VALUES: bool>(strip: Strip<'_>, weights:
         #[inline(always)]
         move || {
             for (row, scores) in strip.rows.clone().zip(scores.chunks_exact_mut(strip.outputs)) {
-                let mut sums = [0.0; WIDTH];
+                // A narrow strip has a sum for each turn, or every addition would wait for the last.
+                let (mut sums, chains) = ([[0.0; WIDTH]; TURNS], if WIDTH <= 2 { TURNS } else { 1 });
                 strip.each_entry::<HAS_VALUES>(
                     row,
                     #[inline(always)]
-                    |place, value| {
+                    |turn, place, value| {
                         // SAFETY: indices are below the count of columns, for which `check` found room.
                         let own = unsafe { weights.as_ptr().add(place).cast::<[f64; WIDTH]>().read() };
                         for k in 0..WIDTH {
-                            sums[k] += value * own[k];
+                            sums[turn % chains][k] += value * own[k];
                         }
                     },
                 );
-                scores[strip.first..][..WIDTH].copy_from_slice(&sums);
+                for (k, score) in scores[strip.first..][..WIDTH].iter_mut().enumerate() {
+                    *score = sums[..chains].iter().map(|sums| sums[k]).sum();
+                }
             }
         },
     );
@@ -216,7 +223,7 @@ fn scatter<const WIDTH: usize, const HAS_VALUES: bool>(strip: Strip<'_>, scores:
                 strip.each_entry::<HAS_VALUES>(
                     row,
                     #[inline(always)]
-                    |place, value| {
+                    |_, place, value| {
                         // SAFETY: as in `gather`.
                         let own = unsafe { &mut *weights.as_mut_ptr().add(place).cast::<[f64; WIDTH]>() };
                         for k in 0..WIDTH {
