@@ -150,6 +150,7 @@ impl Matrix {
     }
 }
 
+/// The entries of a row that one round of its loop takes.
 const TURNS: usize = 4;
 
 /// Some rows of a matrix, and the outputs from `first` on.

@@ -152,30 +152,43 @@ impl<'a> Rays<'a> {
         let (upper, lower) = (&columns[sample.column..], &columns[sample.column + down..]);
         [&upper[..depth], &upper[right..][..depth], &lower[..depth], &lower[right..][..depth]]
     }
+}
 
-    /// Sets `survival` to the fraction of a sample's photons that reach the camera. `passed` is the
-    /// same for the near side of its step, and becomes that for the far side.
-    #[inline(always)]
-    fn attenuate<S: Simd>(&self, simd: S, sample: &Sample, passed: &mut [f32], survival: &mut [f32]) {
-        let Some(absorbed) = &self.projector.absorbed else { return };
-        let [a, b, c, d] = self.around(sample, absorbed);
+/// For each row of a ray, a step's weight times the fraction of its photons that reach the camera.
+struct Survival {
+    rows: usize,
+    /// From the far side of the last step, and from the sample in its middle.
+    passed: Aligned,
+    at_sample: Aligned,
+    step_weight: f32,
+}
 
-        let one = simd.splat(1.0);
-        let columns = a
-            .chunks_exact(S::LANES)
-            .zip(b.chunks_exact(S::LANES))
-            .zip(c.chunks_exact(S::LANES).zip(d.chunks_exact(S::LANES)));
-        for ((passed, survival), ((a, b), (c, d))) in
-            passed.chunks_exact_mut(S::LANES).zip(survival.chunks_exact_mut(S::LANES)).zip(columns)
-        {
-            let half = one - interpolate(simd, [a, b, c, d], sample.weights, 0);
-            simd.store(survival, simd.load(passed) * half);
-            simd.store(passed, simd.load(passed) * (half * half));
-        }
+impl Survival {
+    fn new(Projector { camera, sampling, step_mm, .. }: &Projector, lanes: usize) -> Self {
+        let (rows, step_weight) = (camera.rows.next_multiple_of(lanes), (step_mm * sampling.weight_per_mm()) as f32);
+        Self { rows, passed: Aligned::zeros(rows), at_sample: Aligned::zeros(rows), step_weight }
     }
 
-    fn step_weight(&self) -> f32 {
-        (self.projector.step_mm * self.projector.sampling.weight_per_mm()) as f32
+    #[inline(always)]
+    fn start_ray(&mut self) {
+        self.passed.fill(self.step_weight);
+        self.at_sample.fill(self.step_weight);
+    }
+
+    /// Steps to the ray's next sample, and gives the values there, in whole vectors.
+    #[inline(always)]
+    fn step_to<S: Simd>(&mut self, simd: S, rays: &Rays<'_>, sample: &Sample) -> &[f32] {
+        let (passed, at_sample) = (&mut self.passed[..self.rows], &mut self.at_sample[..self.rows]);
+        if let Some(absorbed) = &rays.projector.absorbed {
+            let around = rays.around(sample, absorbed);
+            for row in (0..self.rows).step_by(S::LANES) {
+                let half = simd.splat(1.0) - interpolate(simd, around, sample.weights, row);
+                let before = simd.load(&passed[row..]);
+                simd.store(&mut at_sample[row..], before * half);
+                simd.store(&mut passed[row..], before * (half * half));
+            }
+        }
+        at_sample
     }
 }
 
@@ -192,18 +205,15 @@ fn interpolate<S: Simd>(simd: S, columns: [&[f32]; 4], weights: [f32; 4], row: u
 fn forward<S: Simd>(simd: S, mut rays: Rays<'_>, columns: &[f32], values: &mut [f32]) {
     let (projector, mut bands) = (rays.projector, std::mem::take(&mut rays.bands));
     let Projector { camera, diffusion, .. } = projector;
-    let rows = camera.rows.next_multiple_of(S::LANES);
-    let (mut passed, mut survival) = (Aligned::zeros(rows), Aligned::zeros(rows));
-    let (passed, survival) = (&mut passed[..rows], &mut survival[..rows]);
+    let mut survival = Survival::new(projector, S::LANES);
     for ray in 0..rays.count() {
         let place = rays.trace(ray);
-        passed.fill(rays.step_weight());
-        survival.fill(rays.step_weight());
+        survival.start_ray();
         for sample in &rays.samples {
-            rays.attenuate(simd, sample, passed, survival);
+            let survival = survival.step_to(simd, &rays, sample);
             let around = rays.around(sample, columns);
             let (near, far) = bands[sample.band * diffusion.len + place..].split_at_mut(diffusion.len);
-            for row in (0..rows).step_by(S::LANES) {
+            for row in (0..survival.len()).step_by(S::LANES) {
                 let seen = interpolate(simd, around, sample.weights, row) * simd.load(&survival[row..]);
                 let (near, far) = (&mut near[row..], &mut far[row..]);
                 simd.store(near, seen.mul_add(simd.splat(1.0 - sample.share), simd.load(near)));
@@ -233,18 +243,15 @@ fn back<S: Simd>(simd: S, mut rays: Rays<'_>, values: &[f32], columns: &mut [f32
         band.copy_from_slice(&detector);
         diffusion.step(&mut detector, &mut scratch);
     }
-    let rows = camera.rows.next_multiple_of(S::LANES);
-    let (mut passed, mut survival) = (Aligned::zeros(rows), Aligned::zeros(rows));
-    let (passed, survival) = (&mut passed[..rows], &mut survival[..rows]);
+    let mut survival = Survival::new(projector, S::LANES);
     for ray in 0..rays.count() {
         let place = rays.trace(ray);
-        passed.fill(rays.step_weight());
-        survival.fill(rays.step_weight());
+        survival.start_ray();
         for sample in &rays.samples {
-            rays.attenuate(simd, sample, passed, survival);
+            let survival = survival.step_to(simd, &rays, sample);
             let near = &bands[sample.band * diffusion.len + place..];
             let (far, share) = (&near[diffusion.len..], sample.share);
-            for row in (0..rows).step_by(S::LANES) {
+            for row in (0..survival.len()).step_by(S::LANES) {
                 let seen = simd
                     .load(&far[row..])
                     .mul_add(simd.splat(share), simd.load(&near[row..]) * simd.splat(1.0 - share));
